@@ -1,0 +1,1 @@
+"""What a controller is: bounds, policy, certificate, and the database that holds them."""

@@ -1,0 +1,52 @@
+"""What every kind of controller offers, whichever learner made it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, Protocol
+
+from intervalq.models.arrays import Flags, Floats
+
+
+class Standing(StrEnum):
+    """What a controller's guarantee rests on."""
+
+    CERTIFIED = "certified"
+    STATISTICAL = "statistical"
+    CONDITIONAL = "conditional"
+    BEST_EFFORT = "best effort"
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    """One row for each state that was asked about.
+
+    `lower` and `upper` bound the optimal value, and are infinite where there is no bound. `certified` is true only
+    where the controller's standing is certified and the state is in its certified set.
+    """
+
+    certified: Flags
+    lower: Floats
+    upper: Floats
+    actions: Floats
+
+
+class Controller(Protocol):
+    """A frozen dataclass of arrays, numbers and text, so that the database can store it as it is."""
+
+    @property
+    def standing(self) -> Standing: ...
+
+    @property
+    def state_names(self) -> tuple[str, ...]: ...
+
+    @property
+    def action_names(self) -> tuple[str, ...]: ...
+
+    def query(self, states: Floats) -> Answers:
+        """Bounds and actions for unrelated states, one in each row."""
+
+    def verify(self) -> list[str]:
+        """Re-check the certificate from the stored arrays, and name each inequality that fails."""
+
+    def summary(self) -> dict[str, Any]:
+        """What `inspect` shows: plain numbers, text, lists and dictionaries."""

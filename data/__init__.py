@@ -1,0 +1,1 @@
+"""The aircraft and fleets that ship with intervalq."""

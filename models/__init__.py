@@ -1,0 +1,1 @@
+"""Aircraft, failures, trim, linearization and control problems."""

@@ -1,0 +1,1 @@
+"""The onboard runtime: selector, integrity monitor and autopilot step."""

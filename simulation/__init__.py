@@ -1,0 +1,1 @@
+"""Plants, sensors, turbulence, the closed loop and campaigns."""

@@ -1,0 +1,1 @@
+"""The Interval-Q learners, certification and the Dask batch."""
