@@ -1,0 +1,81 @@
+"""Print results as tables or as strict JSON. Text is printed as it is, and never read as markup."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from enum import Enum
+from typing import Any
+
+from intervalq.models.plain import plain
+
+
+def printable(text: str) -> str:
+    """`text` with its control characters spelled out, so that a name cannot steer the terminal."""
+    return text if text.isprintable() else "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
+def cell(value: Any) -> str:
+    """A value as a table shows it."""
+    if isinstance(value, Enum):
+        value = value.value
+    elif hasattr(value, "tolist"):
+        value = value.tolist()
+    if value is None:
+        return "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1e4 and abs(value) < 1e9 else f"{value:.4g}"
+    if isinstance(value, Mapping):
+        return ", ".join(f"{cell(key)}: {cell(item)}" for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return ", ".join(map(cell, value))
+    return printable(str(value))
+
+
+def percent(share: float | None) -> str:
+    """A share as a percentage."""
+    return "-" if share is None else f"{100 * share:.1f} %"
+
+
+def print_json(value: Any) -> None:
+    """Print dataclasses, arrays and plain values as JSON, with null for NaN and infinity."""
+    print(json.dumps(plain(value), allow_nan=False))
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]], title: str = "") -> None:
+    """Print aligned columns, numbers to the right. No cell is ever cut short, and each row is one line."""
+    from rich.cells import cell_len
+
+    values = list(rows)
+    lines = [[cell(value).replace("\n", " ") for value in row] for row in (headers, *values)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    right = [any(_is_number(row[index]) for row in values) for index in range(len(headers))]
+    lines.insert(1, ["-" * min(width, 60) for width in widths])
+    if title:
+        say(title)
+    for line in lines:
+        pads = [" " * (width - cell_len(text)) for text, width in zip(line, widths, strict=True)]
+        cells = (pad + text if flush else text + pad for text, pad, flush in zip(line, pads, right, strict=True))
+        print("  ".join(cells).rstrip())
+
+
+def _is_number(value: Any) -> bool:
+    return (
+        value.endswith(" %")
+        if isinstance(value, str)
+        else isinstance(value, int | float) and not isinstance(value, bool)
+    )
+
+
+def print_fields(fields: Mapping[str, Any], title: str = "") -> None:
+    """Print one named value on each line."""
+    if title:
+        say(title)
+    width = max(map(len, fields), default=0)
+    for name, value in fields.items():
+        say(f"{name:<{width}}  {cell(value)}")
+
+
+def say(text: str = "") -> None:
+    """Print a line of text."""
+    print(printable(text))

@@ -1,0 +1,67 @@
+"""From what the user names to the problems to train, and the learner for each kind of problem."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from importlib import resources
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from intervalq.models.errors import InputError
+from intervalq.models.toml_input import read_toml, suggest
+
+if TYPE_CHECKING:
+    from intervalq.models.bank import Bank
+
+# For each class of problem, the module with its `train(problem, **settings)` and `warm_up()`.
+LEARNERS = {
+    "LinearProblem": "intervalq.synthesis.linear",
+}
+
+
+@dataclass(frozen=True)
+class Order:
+    """The problems to train, by name, and the banks that refer to them."""
+
+    problems: dict[str, Any]
+    banks: "dict[str, Bank]" = field(default_factory=dict)
+
+
+def built_in_fleets() -> list[str]:
+    """The names of the fleets that ship with intervalq."""
+    folder = resources.files("intervalq.data") / "fleets"
+    return sorted(file.name.removesuffix(".toml") for file in folder.iterdir() if file.name.endswith(".toml"))
+
+
+def resolve(spec: Any) -> Order:
+    """Read and design what `synthesize` was given."""
+    if isinstance(spec, str | os.PathLike):
+        spec = _read(os.fspath(spec))
+    if type(spec).__name__ == "Fleet":
+        from intervalq.models.bank import design
+
+        banks, problems = design(spec)
+        return Order(problems, banks)
+    given = spec.values() if isinstance(spec, Mapping) else spec if isinstance(spec, Iterable) else [spec]
+    listed = list(given)
+    for problem in listed:
+        if type(problem).__name__ not in LEARNERS:
+            raise InputError(f"A {type(problem).__name__} cannot be trained. Give a path, a name, a Fleet or problems.")
+    names = spec if isinstance(spec, Mapping) else [problem.name for problem in listed]
+    problems = dict(zip(names, listed, strict=True))
+    if len(problems) < len(listed):
+        raise InputError("Two problems have the same name. Rename one, or give a dictionary of problems by name.")
+    return Order(problems)
+
+
+def _read(name: str) -> Any:
+    path = Path(name)
+    if path.is_file() and "aircraft" not in read_toml(path):
+        from intervalq.models.problem_file import read_problem
+
+        return read_problem(path)
+    if path.is_file() or name in built_in_fleets():
+        from intervalq.models.fleet import read_fleet
+
+        return read_fleet(name)
+    raise InputError(f"{name}: there is no such file or built-in name. {suggest(name, built_in_fleets())}")
