@@ -1,0 +1,120 @@
+"""An aircraft in one configuration, healthy or damaged, as plain data.
+
+Axes are x forward, y right and z down. Everything is in SI units and radians.
+"""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+
+import numpy as np
+
+from intervalq.models.arrays import Floats
+
+GRAVITY = 9.80665
+
+# The rigid-body state. Speed, alpha and beta are relative to the mean air, so a gust does not move them at once.
+STATE_NAMES = ("speed", "alpha", "q", "pitch", "beta", "p", "r", "bank", "altitude", "heading", "north", "east")
+SPEED, ALPHA, Q, PITCH, BETA, P, R, BANK, ALTITUDE, HEADING, NORTH, EAST = range(12)
+
+# Rows of the aerodynamic table: forces in stability axes, and moments in body axes.
+DRAG, SIDE, LIFT, ROLLING, PITCHING, YAWING = range(6)
+# Its columns multiply 1, beta, pb/2V, qc/2V, rb/2V, alpha'c/2V, the relative change of Mach number, and each surface.
+BY_ONE, BY_BETA, BY_P, BY_Q, BY_R, BY_ALPHA_RATE, BY_MACH, BY_SURFACE = range(8)
+
+
+class Role(StrEnum):
+    """What an effector is for. A `trim` surface controls pitch only once the pitch surfaces are lost."""
+
+    ROLL = "roll"
+    PITCH = "pitch"
+    YAW = "yaw"
+    TRIM = "trim"
+    THRUST = "thrust"
+
+
+@dataclass(frozen=True)
+class Effector:
+    """A control surface (rad) or an engine (share of full thrust).
+
+    A surface follows its command through one `lag` and its `rate` limit, and an engine through two such lags. The
+    part `stuck_share` ignores the command and runs to `stuck_at`. `gain` scales the effect of the whole.
+    """
+
+    name: str
+    role: Role
+    low: float
+    high: float
+    rate: float
+    lag: float
+    gain: float = 1.0
+    stuck_share: float = 0.0
+    stuck_at: float = 0.0
+
+    @property
+    def authority(self) -> float:
+        """The effect of a command, as a share of a healthy effector's."""
+        return self.gain * (1 - self.stuck_share)
+
+
+@dataclass(frozen=True, eq=False)
+class Airframe:
+    """Mass, geometry, aerodynamics and effectors.
+
+    `table[k, row, column]` holds the aerodynamic derivatives at the angle of attack `alphas[k]`; the angles are evenly
+    spaced. `effectors` lists the surfaces, in the order of the table's columns, and then the engines. A row of `jets`
+    is one engine's force and moment, in body axes, at full thrust and at `altitude`. `altitude`, `airspeed` (true) and
+    `alpha` are the flight condition that the data describes. `max_airspeed` is an equivalent airspeed.
+    """
+
+    name: str
+    mass: float
+    inertia: Floats
+    area: float
+    span: float
+    chord: float
+    alphas: Floats
+    table: Floats
+    effectors: tuple[Effector, ...]
+    jets: Floats
+    altitude: float
+    airspeed: float
+    alpha: float
+    stall_alpha: float
+    max_airspeed: float
+    max_mach: float
+    engine_delay: float = 0.0
+    engine_mass: float = 0.0
+    windmill_drag: float = 0.0
+
+    @property
+    def surface_count(self) -> int:
+        return len(self.effectors) - len(self.jets)
+
+    @property
+    def effector_names(self) -> tuple[str, ...]:
+        return tuple(effector.name for effector in self.effectors)
+
+    @cached_property
+    def travel(self) -> tuple[Floats, Floats]:
+        """The lowest and the highest command of each effector."""
+        return np.array([e.low for e in self.effectors]), np.array([e.high for e in self.effectors])
+
+    @cached_property
+    def _response(self) -> Floats:
+        return np.array([[e.authority, e.gain * e.stuck_share * e.stuck_at] for e in self.effectors]).T
+
+    def effective(self, commands: Floats) -> Floats:
+        """What the air feels of steady `commands`, once the stuck parts have settled."""
+        return self._response[0] * commands + self._response[1]
+
+    def derivatives(self, alpha: float) -> Floats:
+        """The table at one angle of attack, or at its nearer end."""
+        place = float(np.interp(alpha, self.alphas, np.arange(len(self.alphas))))
+        k = min(int(place), len(self.alphas) - 2)
+        return self.table[k] + (place - k) * (self.table[k + 1] - self.table[k])
+
+    def alpha_slopes(self) -> Floats:
+        """The slope of each coefficient with the angle of attack, at the reference `alpha`."""
+        step = 1e-3
+        return (self.derivatives(self.alpha + step) - self.derivatives(self.alpha - step))[:, BY_ONE] / (2 * step)

@@ -1,0 +1,111 @@
+"""Turn a fleet into banks of scenarios, and the control problems that they need."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from intervalq.models import airframe as af
+from intervalq.models.arrays import Floats
+from intervalq.models.axes import NoControl, axis_problems, steers_by_thrust
+from intervalq.models.bank import AXES, Assumptions, Bank, Scenario, Trim
+from intervalq.models.errors import InputError
+from intervalq.models.failures import Failure, damage
+from intervalq.models.fleet import Condition, Fleet, FleetFile
+from intervalq.models.linearize import linearize
+from intervalq.models.probing import probe_amplitudes
+from intervalq.models.problem import LinearProblem
+from intervalq.models.signature import parameter_names, parameter_sizes, signature
+from intervalq.models.trim import NoTrim, advise, trim
+from intervalq.models.uncertainty import Design
+
+
+def design(fleet: Fleet) -> tuple[dict[str, Bank], dict[str, LinearProblem]]:
+    """One bank for each condition, and the problems that its scenarios name as their controllers."""
+    banks: dict[str, Bank] = {}
+    problems: dict[str, LinearProblem] = {}
+    for condition in fleet.conditions:
+        try:
+            usual = trim(condition.airframe, condition.altitude, condition.airspeed)
+        except NoTrim as error:
+            raise InputError(
+                f'{fleet.source}: the healthy aircraft has no trim at "{condition.name}": {error}. '
+                "Change the airspeed, the altitude or the mass, or check the aircraft's data."
+            ) from None
+        banks[condition.name] = _bank(condition, fleet.settings, usual, problems)
+    return banks, problems
+
+
+def _assumptions(condition: Condition, settings: FleetFile, usual: Trim) -> Assumptions:
+    envelope = settings.envelope.values(condition.airspeed)
+    probe = probe_amplitudes(condition.airframe, linearize(condition.airframe, usual).B, settings.dt_s)
+    return Assumptions(
+        gust_sigma=condition.gust_sigma,
+        model_error=settings.model_error,
+        bank=condition.bank,
+        path=condition.path,
+        command_rates=np.array([0.015 * af.GRAVITY, 0.2 * envelope[af.Q], 0.6 * envelope[af.P]]),
+        noise=settings.noise.values(),
+        bias=settings.bias.values(),
+        probe=settings.probing * probe,
+    )
+
+
+def _bank(condition: Condition, settings: FleetFile, usual: Trim, problems: dict[str, LinearProblem]) -> Bank:
+    healthy, assumptions = condition.airframe, _assumptions(condition, settings, usual)
+    sizes = parameter_sizes(healthy)
+    scenarios: list[Scenario] = []
+    signatures, spreads = [], []
+    seen: dict[bytes, str] = {}
+    for failure in condition.failures:
+        scenario, fit, own = _scenario(condition, failure, settings, usual, assumptions)
+        first = seen.setdefault((np.round(fit / sizes, 4) + 0.0).tobytes(), failure.name)
+        scenarios.append(scenario if first == failure.name else replace(scenario, same_as=first))
+        problems.update(own)
+        signatures.append(fit)
+        spreads.append(_spread(healthy, failure, scenario.trim or usual, fit))
+    reach = np.maximum(np.abs(signatures).max(axis=0), 0.5 * sizes)
+    return Bank(
+        name=condition.name,
+        dt=settings.dt_s,
+        airframe=healthy,
+        assumptions=assumptions,
+        scenarios=tuple(scenarios),
+        parameters=parameter_names(healthy),
+        signatures=np.array(signatures),
+        spreads=np.array(spreads),
+        tolerance=0.7 * settings.model_error * sizes,
+        reach=reach,
+    )
+
+
+def _spread(healthy: af.Airframe, failure: Failure, near: Trim, fit: Floats) -> Floats:
+    """One standard deviation of the signature along the failure's severity."""
+    if failure.least == failure.most:
+        return 0.03 * fit
+    least, most = (signature(healthy, damage(healthy, failure.at(end)), near) for end in (failure.least, failure.most))
+    # A severity at the end of its sweep stands for one side only, and is given the same width as the others.
+    severity = failure.effects[0].severity
+    return (
+        (most - least) / (failure.most - failure.least) * max(severity - failure.least, failure.most - severity) * 0.6
+    )
+
+
+def _scenario(
+    condition: Condition, failure: Failure, settings: FleetFile, usual: Trim, assumptions: Assumptions
+) -> tuple[Scenario, Floats, dict[str, LinearProblem]]:
+    healthy = condition.airframe
+    damaged = damage(healthy, failure)
+    try:
+        roomy = any(steers_by_thrust(damaged, healthy))
+        steady = usual if damaged is healthy else trim(damaged, condition.altitude, condition.airspeed, usual, roomy)
+        plain = axis_problems(damaged, healthy, steady, linearize(damaged, steady), settings, condition.airspeed)
+    except (NoTrim, NoControl) as error:
+        reason = f"it has no trim: {error}" if isinstance(error, NoTrim) else str(error)
+        return Scenario(failure, reason=reason), signature(healthy, damaged, usual), {}
+    fit = signature(healthy, damaged, steady)
+    axes, undisturbed = zip(*plain.values(), strict=True)
+    robust = Design(healthy, damaged, fit, steady, axes, undisturbed, assumptions).robust_problems()
+    names = {axis: f"{condition.name}/{failure.name}/{axis}" for axis in AXES}
+    problems = {name: replace(problem, name=name) for name, problem in zip(names.values(), robust, strict=True)}
+    scenario = Scenario(failure, steady, advise(damaged, steady), dict(zip(AXES, axes, strict=True)), names)
+    return scenario, fit, problems

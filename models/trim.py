@@ -1,0 +1,197 @@
+"""Steady flight of a healthy or damaged airframe, and the edges of where it exists."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.optimize import least_squares, minimize
+
+from intervalq.models import airframe as af
+from intervalq.models.airframe import GRAVITY, Airframe, Role
+from intervalq.models.arrays import Floats
+from intervalq.models.atmosphere import atmosphere, true_per_equivalent
+from intervalq.models.bank import Advice, Trim
+from intervalq.models.dynamics import evaluate
+from intervalq.models.errors import InputError
+
+# The unknowns, before the effectors' commands. The speed is a ratio to the wanted one.
+_SPEED, _ALPHA, _PITCH, _BETA, _BANK, _TURN, _COMMANDS = range(7)
+_ACCELERATIONS = [af.SPEED, af.ALPHA, af.Q, af.BETA, af.P, af.R]
+_PATH = 6
+
+MAX_SIDESLIP = math.radians(16)
+STEEPEST_DESCENT = math.radians(-10)
+STALL_MARGIN = math.radians(2)
+TRAVEL_MARGIN = 0.03  # A trim against a stop leaves nothing to control with.
+COMFORT = 0.55  # The share of an effector's half travel that a trim may use without a second thought.
+STRAIGHT_BANK = math.radians(15)
+MAX_ADVISED_BANK = math.radians(45)
+
+
+class NoTrim(InputError):
+    """The aircraft has no steady flight. The message says what is left unbalanced and which limits were reached."""
+
+
+@dataclass
+class _Search:
+    """Steady flight as equations in the unknowns above, within the bounds `low` and `high`."""
+
+    airframe: Airframe
+    altitude: float
+    speed: float
+
+    def __post_init__(self) -> None:
+        a = self.airframe
+        fastest = min(a.max_airspeed * true_per_equivalent(self.altitude), a.max_mach * atmosphere(self.altitude)[1])
+        top = max(1.0, 0.93 * fastest / self.speed)
+        low, high = a.travel
+        margin = TRAVEL_MARGIN * (high - low)
+        self.low = np.array([0.8, -0.15, -0.3, -MAX_SIDESLIP, 0, -0.3, *(low + margin)])
+        self.high = np.array([top, a.stall_alpha - STALL_MARGIN, 0.45, MAX_SIDESLIP, 0, 0.3, *(high - margin)])
+        self._latest: tuple[bytes, Floats, Floats] = (b"", np.zeros(0), np.zeros(0))
+
+    def states(self, z: Floats) -> Floats:
+        x = np.zeros((len(z), af.ALTITUDE + 1))
+        x[:, af.SPEED], x[:, af.ALTITUDE] = z[:, _SPEED] * self.speed, self.altitude
+        x[:, [af.ALPHA, af.PITCH, af.BETA, af.BANK]] = z[:, _ALPHA:_TURN]
+        x[:, af.P] = -z[:, _TURN] * np.sin(z[:, _PITCH])
+        x[:, af.Q] = z[:, _TURN] * np.cos(z[:, _PITCH]) * np.sin(z[:, _BANK])
+        x[:, af.R] = z[:, _TURN] * np.cos(z[:, _PITCH]) * np.cos(z[:, _BANK])
+        return x
+
+    def balance(self, z: Floats) -> tuple[Floats, Floats]:
+        """The six accelerations and the sine of the flight path, and their Jacobian."""
+        if self._latest[0] != z.tobytes():
+            step = 1e-7
+            rows = z + np.vstack([np.zeros(len(z)), step * np.eye(len(z))])
+            x = self.states(rows)
+            out = evaluate(self.airframe, x, rows[:, _COMMANDS:])
+            values = np.column_stack([out[:, _ACCELERATIONS], out[:, af.ALTITUDE] / x[:, af.SPEED]])
+            values[:, :_PATH] *= [1 / GRAVITY, self.speed / GRAVITY, 3, self.speed / GRAVITY, 3, 3]
+            self._latest = z.tobytes(), values[0], (values[1:] - values[0]).T / step
+        return self._latest[1].copy(), self._latest[2].copy()
+
+    def best(self, cost: Callable[[Floats], tuple[float, Floats]], start: Floats) -> Floats | None:
+        """The steady flight of least `cost`, or None if the search finds none."""
+        steady = {"fun": lambda z: self.balance(z)[0][:_PATH], "jac": lambda z: self.balance(z)[1][:_PATH]}
+        descent = {
+            "fun": lambda z: self.balance(z)[0][_PATH] - math.sin(STEEPEST_DESCENT),
+            "jac": lambda z: self.balance(z)[1][_PATH],
+        }
+        z = minimize(
+            cost,
+            np.clip(start, self.low, self.high),
+            jac=True,
+            method="SLSQP",
+            bounds=list(zip(self.low, self.high, strict=True)),
+            constraints=[{"type": "eq", **steady}, {"type": "ineq", **descent}],
+            options={"maxiter": 80, "ftol": 1e-12},
+        ).x
+        return z if np.abs(self.balance(z)[0][:_PATH]).max() < 1e-6 else None
+
+    def nearest(self, start: Floats) -> Floats:
+        """The unknowns that come nearest to steady flight."""
+        bounds = (self.low - 1e-12, self.high + 1e-12)
+        start = np.clip(start, self.low, self.high)
+        return least_squares(
+            lambda z: self.balance(z)[0][:_PATH], start, lambda z: self.balance(z)[1][:_PATH], bounds
+        ).x
+
+    def explain(self, z: Floats) -> str:
+        left = self.balance(z)[0][:_PATH]
+        what = ("drag", "lift", "pitching moment", "side force", "rolling moment", "yawing moment")
+        names = ("airspeed", "angle of attack", "pitch", "sideslip", "", "turn rate", *self.airframe.effector_names)
+        stopped = np.minimum(z - self.low, self.high - z) < 1e-3 * (self.high - self.low)
+        at_limit = ", ".join(name for name, stop in zip(names, stopped, strict=True) if stop and name)
+        if np.abs(left).max() < 1e-6:
+            return f"it is steady only in a descent steeper than {-math.degrees(STEEPEST_DESCENT):.0f} deg"
+        worst = int(np.argmax(np.abs(left)))
+        return (
+            f"the {what[worst]} stays unbalanced (residual {left[worst]:.2g}), with these at their limits: {at_limit}"
+        )
+
+
+def trim(airframe: Airframe, altitude: float, speed: float, usual: Trim | None = None, roomy: bool = False) -> Trim:
+    """Steady wings-level flight that is nearest to straight and level at the true airspeed `speed`.
+
+    `usual` is the healthy aircraft's trim. A damaged aircraft keeps its speed, its height, even thrust and its trim
+    surface where its other controls can balance it with room to spare, and otherwise trades them for that room.
+    `roomy` asks for room on the engines too, to steer with. Raises `NoTrim` if there is no steady flight.
+    """
+    roles = np.array([e.role for e in airframe.effectors])
+    engines, working = roles == Role.THRUST, np.array([abs(e.authority) > 1e-9 for e in airframe.effectors])
+    low, high = airframe.travel
+    half, middle = (high - low) / 2, (high + low) / 2
+    centre = usual.commands if usual else np.where(engines, 0.5, 0.0)
+    start = np.array([1, airframe.alpha, airframe.alpha, 0, 0, 0, *centre])
+    spread = np.eye(len(roles))[engines & working]
+    spread = spread - spread.sum(axis=0) / max(len(spread), 1)
+    surface_weight = np.where(engines, 0.0, np.where(roles == Role.TRIM, 2.0 if usual else 1e-3, 1.0))
+    weight = np.array([60, 0, 0, 1 / math.radians(6) ** 2, 0, 0, *(surface_weight / half**2)])
+    comfortable = np.maximum(COMFORT, np.abs(centre - middle) / half + 0.1)
+    if roomy:
+        comfortable[engines] = 0.4
+
+    def crowding(z: Floats) -> Floats:
+        used = (z[_COMMANDS:] - middle) / half
+        return working * (used - np.clip(used, -comfortable, comfortable))
+
+    def cost(z: Floats, firmness: float) -> tuple[float, Floats]:
+        values, slopes = search.balance(z)
+        path, uneven, over = values[_PATH] / math.radians(6), spread @ z[_COMMANDS:], crowding(z) / firmness
+        gradient = 2 * weight * (z - start) + 2 * firmness * path * slopes[_PATH] / math.radians(6)
+        gradient[_COMMANDS:] += 2 * firmness * spread.T @ uneven + 40 * over / half / firmness
+        total = firmness * (path**2 + uneven @ uneven) + weight @ (z - start) ** 2 + 20 * over @ over
+        return float(total) / firmness, gradient / firmness
+
+    search = _Search(airframe, altitude, speed)
+    held = [_SPEED, *(_COMMANDS + np.flatnonzero(roles == Role.TRIM) if usual else [])]
+    search.low[held] = search.high[held] = start[held]
+    firm = partial(cost, firmness=1e3)
+    z = search.best(firm, start)
+    final = firm
+    if usual and (z is None or crowding(z).any() or abs(search.balance(z)[0][_PATH] - usual.path) > 1e-3):
+        search, final = _Search(airframe, altitude, speed), partial(cost, firmness=1.0)
+        z = search.best(final, start)
+    if z is None:
+        nearest = search.nearest(start)
+        if (z := search.best(final, nearest)) is None:
+            raise NoTrim(search.explain(nearest))
+    if (engines & working).any():
+        # An engine that is taken for dead is still commanded like the rest, in case it is not.
+        z[_COMMANDS:][engines & ~working] = z[_COMMANDS:][engines & working].mean()
+    return Trim(search.states(z[None])[0], z[_COMMANDS:], math.asin(search.balance(z)[0][_PATH]))
+
+
+def advise(airframe: Airframe, steady: Trim) -> Advice:
+    """The edges of steady flight, by local search from the trim: each is reached by a trim that was found."""
+    x = steady.state
+    altitude, speed = x[af.ALTITUDE], x[af.SPEED]
+    start = np.array([1, *x[[af.ALPHA, af.PITCH, af.BETA, af.BANK]], x[af.R] / math.cos(x[af.PITCH]), *steady.commands])
+
+    def extreme(index: int, sign: float, bounds: dict[int, tuple[float, float]]) -> Floats | None:
+        search = _Search(airframe, altitude, speed)
+        for unknown, (low, high) in bounds.items():
+            search.low[unknown], search.high[unknown] = low, high
+
+        def cost(z: Floats) -> tuple[float, Floats]:
+            if index < 0:
+                return -search.balance(z)[0][_PATH], -search.balance(z)[1][_PATH]
+            return sign * z[index], sign * np.eye(len(z))[index]
+
+        return search.best(cost, start)
+
+    straight = {_BANK: (-STRAIGHT_BANK, STRAIGHT_BANK), _TURN: (0.0, 0.0)}
+    slowest = extreme(_SPEED, 1, {**straight, _SPEED: (0.2, 1.0)})
+    turns = [
+        extreme(_BANK, sign, {_SPEED: (1.0, 1.0), _BANK: (-MAX_ADVISED_BANK, MAX_ADVISED_BANK)}) for sign in (1, -1)
+    ]
+    climbing = extreme(-1, 1, straight)
+    best_path = steady.path if climbing is None else _Search(airframe, altitude, speed).balance(climbing)[0][_PATH]
+    return Advice(
+        min_airspeed=float((1.0 if slowest is None else slowest[_SPEED]) * speed / true_per_equivalent(altitude)),
+        max_bank=float(min(0.0 if z is None else abs(z[_BANK]) for z in turns)),
+        holds_height=bool(best_path > -1e-4),
+    )
