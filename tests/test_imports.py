@@ -1,0 +1,49 @@
+"""The direction of imports between the packages, and what the light ones must not load."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+LAYERS = ["data", "models", "controllers", "synthesis", "identification", "onboard", "simulation", "cli"]
+NOT_ONBOARD = {"intervalq.synthesis", "dask", "distributed", "dask_jobqueue", "matplotlib"}
+
+
+def imports(path):
+    """Each top-level package, or each of ours, that a file imports anywhere in it."""
+    names = []
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            names += [f"{node.module}.{alias.name}" for alias in node.names]
+    return {".".join(name.split(".")[: 2 if name.startswith("intervalq.") else 1]) for name in names}
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_point_up_the_layers(layer):
+    forbidden = {f"intervalq.{later}" for later in LAYERS[LAYERS.index(layer) + 1 :]}
+    if layer in ("identification", "onboard"):
+        forbidden |= NOT_ONBOARD
+    files = list((ROOT / layer).rglob("*.py"))
+    assert files
+    assert {str(path): found for path in files if (found := imports(path) & forbidden)} == {}
+
+
+@pytest.mark.parametrize(
+    ("module", "slow"),
+    [
+        ("intervalq.cli.main", {"numpy", "h5py", "numba", "distributed", "pydantic", "matplotlib"}),
+        ("intervalq.controllers.database", {"scipy", "numba", "distributed"}),
+        ("intervalq.onboard.selector", {"filterpy", "distributed", "matplotlib"}),
+    ],
+)
+def test_a_light_module_loads_no_slow_library(module, slow):
+    script = f"import sys, {module}; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert module in loaded
+    assert slow.isdisjoint(loaded)
