@@ -1,10 +1,17 @@
 """A linear control problem with hard limits, a quadratic cost and bounded uncertainty."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from intervalq.models.arrays import Floats
+from intervalq.models.errors import InputError
+
+MAX_STATES = 12
+MAX_ACTIONS = 8
+DEVIATIONS = 3.3
+"""How many standard deviations a bound stands for."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +70,78 @@ class LinearProblem:
     estimation_error: Floats
     disturbances: tuple[Disturbance, ...] = ()
     reserves: tuple[Reserve, ...] = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names of the states, then of the actions."""
+        return self.states.names + self.actions.names
+
+    @property
+    def low(self) -> Floats:
+        """The lower limits of the states, then of the actions."""
+        return np.concatenate([self.states.low, self.actions.low])
+
+    @property
+    def high(self) -> Floats:
+        """The upper limits of the states, then of the actions."""
+        return np.concatenate([self.states.high, self.actions.high])
+
+    @property
+    def weight(self) -> Floats:
+        """The weights of the states, then of the actions."""
+        return np.concatenate([self.states.weight, self.actions.weight])
+
+
+def check_problem(problem: LinearProblem, source: object) -> None:
+    """Raise an `InputError` that names `source`, the field and the fix, unless the problem is well formed."""
+    fault = next(_faults(problem), None)
+    if fault:
+        raise InputError(f"{source}: {fault}")
+
+
+def _faults(problem: LinearProblem) -> Iterator[str]:
+    n, m = len(problem.states.names), len(problem.actions.names)
+    for field, count, most in ("states", n, MAX_STATES), ("actions", m, MAX_ACTIONS):
+        if not 1 <= count <= most:
+            yield f"{field}: there are {count}, and 1 to {most} are supported. Split the model into axes, or reduce it."
+    if not 0 < problem.discount < 1:
+        yield f"discount: it must lie strictly between 0 and 1, but it is {problem.discount}. Try 0.99."
+    for field, signals in ("states", problem.states), ("actions", problem.actions):
+        if not len(signals.names) == len(signals.low) == len(signals.high) == len(signals.weight):
+            yield f"{field}: the lengths differ. Give each name a lower limit, an upper limit and a weight."
+        for name, low, high, weight in zip(signals.names, signals.low, signals.high, signals.weight, strict=True):
+            if problem.names.count(name) > 1:
+                yield f"{field}.{name}: the name is used twice. Give each state and action its own."
+            if low > high:
+                yield f"{field}.{name}: min ({low:g}) is above max ({high:g}). Swap them."
+            if not low < 0 < high:
+                yield (
+                    f"{field}.{name}: 0 must lie strictly between min ({low:g}) and max ({high:g}). "
+                    "Give the limits as departures from the trim."
+                )
+            if not 1e-30 < min(-low, high) <= max(-low, high) < 1e30:
+                yield f"{field}.{name}: the size of a limit must be between 1e-30 and 1e30. Change the unit."
+            if not 0 <= weight < 1e100 or (weight == 0 and field == "actions"):
+                needed = "positive" if field == "actions" else "zero or positive"
+                yield f"{field}.{name}.weight: it must be {needed} and below 1e100, but it is {weight:g}. Change it."
+    matrices = {"A": (problem.A, (n, n)), "B": (problem.B, (n, m))}
+    sizes = {"estimation_error": (problem.estimation_error, (n,))}
+    for source in problem.disturbances:
+        matrices[f"{source.name}.E"] = source.E, (n, source.bound.size)
+        sizes[f"{source.name}.bound"] = source.bound, (source.bound.size,)
+        sizes[f"{source.name}.sigma"] = source.sigma, (source.bound.size,)
+        if source.correlation.shape != source.bound.shape or not (abs(source.correlation) <= 1).all():
+            yield f"{source.name}.correlation: give one number between -1 and 1 for each bound."
+    for reserve in problem.reserves:
+        sizes[f"{reserve.name}.low"] = reserve.low, (n + m,)
+        sizes[f"{reserve.name}.high"] = reserve.high, (n + m,)
+    for field, (array, shape) in (matrices | sizes).items():
+        if array.shape != shape:
+            yield f"{field}: its shape is {array.shape}. Make it {shape}."
+        if not (abs(array) < 1e100).all():
+            yield f"{field}: it holds NaN or a number above 1e100. Check the model and its units."
+        if field in sizes and (array < 0).any():
+            yield f"{field}: it holds a negative number. Give sizes, without a sign."
 
 
 def discretize(A: Floats, B: Floats, dt: float) -> tuple[Floats, Floats]:

@@ -1,0 +1,348 @@
+"""The cheapest convex combination of the hull's points that equals a state: a small simplex method, in natural units.
+
+The basis always holds a valid combination. While that is not yet the target, one member is `GAP`: the straight way
+from where the search began to the target, at a high price. Its weight is the share of the way that is left.
+Pivoting only proposes, and `settle` decides.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from intervalq.controllers.certificate import RESIDUAL
+from intervalq.models.arrays import Floats
+from intervalq.models.problem import MAX_ACTIONS, MAX_STATES
+
+# No kernel allocates, so reference counting is left out: it took a third of the time.
+kernel = njit(cache=True, error_model="numpy", _nrt=False)
+# For the kernels whose results are checked afterwards, and which never see a NaN.
+fast_kernel = njit(cache=True, error_model="numpy", _nrt=False, fastmath={"reassoc", "contract", "nsz"})
+
+GAP = -1
+LANES = 64
+POOL = 2 * LANES
+SIZE = MAX_STATES + 1
+FAR = 1e30
+
+Record = Any
+SIMPLEX = np.dtype(
+    [
+        ("n", "i8"),
+        ("basis", "i8", SIZE),
+        ("weight", "f8", SIZE),
+        ("cost", "f8", SIZE),
+        ("inverse", "f8", (SIZE, SIZE)),
+        ("dual", "f8", SIZE),
+        ("column", "f8", SIZE),
+        ("step", "f8", SIZE),
+        ("target", "f8", SIZE),
+        ("gap", "f8", SIZE),
+        ("blend", "f8", MAX_STATES + MAX_ACTIONS + 1),
+        ("probe", "f4", MAX_STATES),
+        ("best", "f4", LANES),
+        ("block", "i4", LANES),
+        ("pool", "f8", (SIZE, POOL)),
+        ("member", "i8", POOL),
+        ("reduced", "f8", POOL),
+        ("pooled", "i8"),
+    ],
+    align=True,
+)
+
+
+class Table(NamedTuple):
+    """Rows that start with a vector `x` and end with a number `c`, to be searched for the least `c - y x`.
+
+    `packed` repeats them in single precision, in blocks of `LANES` rows that are stored column by column.
+    `mirror` is -1 if each row also stands for the one with `-x`, and 1 otherwise. `price` is the first price of `GAP`.
+    """
+
+    rows: Floats
+    packed: NDArray[np.float32]
+    blocks: int
+    mirror: float
+    price: float
+
+
+def new_simplex(n: int, count: int = 1) -> NDArray[np.void]:
+    """Room for `count` searches among points of `n` states."""
+    searches = np.zeros(count, SIMPLEX)
+    searches["n"] = n
+    return searches
+
+
+def packed_width(n: int) -> int:
+    """The columns that `scan` reads for vectors of length `n`."""
+    return 4 if n <= 4 else 6 if n <= 6 else 8 if n <= 8 else MAX_STATES
+
+
+def pack(rows: Floats, n: int) -> NDArray[np.float32]:
+    """The `packed` array of a `Table`."""
+    padded = np.zeros((-(-len(rows) // LANES) * LANES, packed_width(n) + 1), np.float32)
+    padded[:, -1] = FAR
+    padded[: len(rows), :n], padded[: len(rows), -1] = rows[:, :n], rows[:, -1]
+    return padded.reshape(-1, LANES, padded.shape[1]).transpose(0, 2, 1).ravel()
+
+
+@njit(inline="always")
+def _scan(s: Record, table: Table, first: int, last: int, width: int) -> None:
+    packed, mirror = table.packed, np.float32(table.mirror)
+    for block in range(first, last):
+        base = np.uint64(block * (width + 1) * LANES)
+        for lane in range(LANES):
+            dot = np.float32(0)
+            for i in range(width):
+                dot += s.probe[i] * packed[base + np.uint64(i * LANES + lane)]
+            image = mirror * dot
+            value = packed[base + np.uint64(width * LANES + lane)] - (dot if dot > image else image)
+            better = value < s.best[lane]
+            s.best[lane] = value if better else s.best[lane]
+            s.block[lane] = block if better else s.block[lane]
+
+
+@fast_kernel
+def scan(s: Record, table: Table, y: Floats, first: int, last: int) -> None:
+    """Find each lane's least `c - y x` among some blocks. A constant width lets the compiler use vector instructions."""
+    for i in range(s.n):
+        s.probe[i] = y[i]
+    for lane in range(LANES):
+        s.best[lane] = FAR
+    if s.n <= 4:
+        _scan(s, table, first, last, 4)
+    elif s.n <= 6:
+        _scan(s, table, first, last, 6)
+    elif s.n <= 8:
+        _scan(s, table, first, last, 8)
+    else:
+        _scan(s, table, first, last, MAX_STATES)
+
+
+@fast_kernel
+def start(s: Record, hull: Table, toward: Floats) -> None:
+    """Stand at the origin, with a basis of the half axes that lead `toward` a state."""
+    n = s.n
+    for i in range(n + 1):
+        for j in range(n + 1):
+            s.inverse[i, j] = 0.0
+    for i in range(n):
+        point = 1 + 2 * i + (toward[i] < 0)
+        s.basis[i], s.weight[i], s.cost[i], s.target[i] = 2 * point, 0.0, hull.rows[point, -1], 0.0
+        s.inverse[i, i] = 1 / hull.rows[point, i]
+        s.inverse[n, i] = -s.inverse[i, i]
+    s.basis[n], s.weight[n], s.cost[n], s.target[n], s.inverse[n, n] = 0, 1.0, hull.rows[0, -1], 1.0, 1.0
+    s.pooled = 0
+
+
+@fast_kernel
+def _express(s: Record) -> None:
+    """Write `column` in terms of the basis, as `step`."""
+    for i in range(s.n + 1):
+        total = 0.0
+        for j in range(s.n + 1):
+            total += s.inverse[i, j] * s.column[j]
+        s.step[i] = total
+
+
+@fast_kernel
+def _exchange(s: Record, member: int, cost: float, held: float, direction: float) -> None:
+    """Raise (`direction` 1) or lower (-1) the weight `held` of a column, until it is zero or can join the basis."""
+    size, room = s.n + 1, FAR if direction > 0 else held
+    # Harris's test: among the members that run out at nearly the same time, the largest pivot leaves.
+    reach, leaving, pivot = room, -1, 0.0
+    for i in range(size):
+        rate = direction * s.step[i]
+        if rate > 1e-11 and s.weight[i] + 1e-13 < reach * rate:
+            reach = (s.weight[i] + 1e-13) / rate
+    if reach < room:
+        for i in range(size):
+            rate = direction * s.step[i]
+            if rate > pivot and s.weight[i] <= reach * rate:
+                leaving, pivot = i, rate
+    if leaving < 0 and direction > 0:
+        return
+    move = direction * (room if leaving < 0 else s.weight[leaving] / pivot)
+    for i in range(size):
+        s.weight[i] = max(s.weight[i] - move * s.step[i], 0.0)
+    if leaving >= 0:
+        s.basis[leaving], s.weight[leaving], s.cost[leaving] = member, held + move, cost
+        scale = 1 / s.step[leaving]
+        for j in range(size):
+            s.column[j] = s.inverse[leaving, j] * scale
+        for i in range(size):
+            rate = s.step[i]
+            for j in range(size):
+                s.inverse[i, j] -= rate * s.column[j]
+        for j in range(size):
+            s.inverse[leaving, j] = s.column[j]
+
+
+@fast_kernel
+def add(s: Record, hull: Table, member: int, weight: float) -> None:
+    """Take a weighted point into the combination, and get back to `n + 1` members at no more cost."""
+    point, sign = member >> 1, 1 - 2 * (member & 1)
+    for i in range(s.n):
+        s.column[i] = sign * hull.rows[point, i]
+    s.column[s.n] = 1.0
+    _express(s)
+    saving = -hull.rows[point, -1]
+    for i in range(s.n + 1):
+        saving += s.cost[i] * s.step[i]
+    _exchange(s, member, hull.rows[point, -1], weight, 1.0 if saving > 0 else -1.0)
+
+
+@fast_kernel
+def aim(s: Record, hull: Table, target: Floats) -> None:
+    """Head for a new target, from the one that the combination equals now."""
+    for i in range(s.n):
+        s.gap[i] = s.column[i] = target[i] - s.target[i]
+        s.target[i] = target[i]
+    s.gap[s.n] = s.column[s.n] = 0.0
+    _express(s)
+    _exchange(s, GAP, hull.price, 1.0, -1.0)
+
+
+@fast_kernel
+def left(s: Record) -> float:
+    """The share of the way to the target that is still to go."""
+    share = 0.0
+    for i in range(s.n + 1):
+        if s.basis[i] == GAP:
+            share = s.weight[i]
+    return share
+
+
+@fast_kernel
+def _price(s: Record) -> float:
+    """Set `dual` to the plane through the basis, and return the combination's cost."""
+    total = 0.0
+    for j in range(s.n + 1):
+        height = 0.0
+        for i in range(s.n + 1):
+            height += s.cost[i] * s.inverse[i, j]
+        s.dual[j] = height
+        total += s.cost[j] * s.weight[j]
+    return total
+
+
+@fast_kernel
+def _gather(s: Record, hull: Table, ceiling: float) -> float:
+    """Put the scan's points that lie below `ceiling` in the pool, in place of the oldest. Return the lowest height."""
+    lowest = FAR
+    for lane in range(LANES):
+        if s.best[lane] < ceiling:
+            point, dot, slot = s.block[lane] * LANES + lane, 0.0, s.pooled % POOL
+            for i in range(s.n):
+                dot += s.dual[i] * hull.rows[point, i]
+            sign = hull.mirror if dot < 0 else 1.0
+            for i in range(s.n):
+                s.pool[i, slot] = sign * hull.rows[point, i]
+            s.pool[s.n, slot], s.member[slot] = hull.rows[point, -1], 2 * point + (sign < 0)
+            s.pooled += 1
+            lowest = min(lowest, hull.rows[point, -1] - sign * dot)
+    return lowest
+
+
+@fast_kernel
+def pivot(s: Record, hull: Table, most: int) -> int:
+    """Pivot among the points of the pool, at `most` so many times, and return how many."""
+    count = min(s.pooled, POOL)
+    for done in range(most):
+        cost = _price(s)
+        for slot in range(count):
+            s.reduced[slot] = s.pool[s.n, slot]
+        for i in range(s.n):
+            slope = s.dual[i]
+            for slot in range(count):
+                s.reduced[slot] -= slope * s.pool[i, slot]
+        entering, lowest = -1, s.dual[s.n] - 1e-9 * abs(s.dual[s.n]) - 1e-15 * hull.price
+        for slot in range(count):
+            if s.reduced[slot] < lowest:
+                entering, lowest = slot, s.reduced[slot]
+        if entering < 0 or cost <= 1e-15 * hull.price:
+            return done
+        add(s, hull, s.member[entering], 0.0)
+    return most
+
+
+@fast_kernel
+def improve(s: Record, hull: Table, first: int, last: int, most: int, ceiling: float) -> int:
+    """Scan some blocks, and pivot among what they offer.
+
+    Returns the number of pivots, or -1 if no combination from these blocks can cost less than `ceiling`.
+    """
+    cost = _price(s)
+    if cost <= 1e-15 * hull.price:
+        return 0
+    scan(s, hull, s.dual, first, last)
+    lowest = _gather(s, hull, s.dual[s.n])
+    if cost + min(lowest - s.dual[s.n], 0.0) > ceiling:
+        return -1
+    return pivot(s, hull, most)
+
+
+@kernel
+def settle(s: Record, hull: Table) -> bool:
+    """Whether the weights really are a convex combination that equals the target, less what is left of the way.
+
+    If so, `blend` holds the combination's state, action and cost.
+    """
+    n, width = s.n, hull.rows.shape[1]
+    for _ in range(3):
+        total = 0.0
+        for i in range(n + 1):
+            s.weight[i] = max(s.weight[i], 0.0)
+            total += 0.0 if s.basis[i] == GAP else s.weight[i]
+        for j in range(width):
+            s.blend[j] = 0.0
+        for i in range(n + 1):
+            if s.basis[i] != GAP:
+                s.weight[i] /= total
+                point, signed = s.basis[i] >> 1, s.weight[i] * (1 - 2 * (s.basis[i] & 1))
+                for j in range(width - 1):
+                    s.blend[j] += signed * hull.rows[point, j]
+                s.blend[width - 1] += s.weight[i] * hull.rows[point, -1]
+        share, exact = left(s), True
+        for j in range(n):
+            s.column[j] = s.target[j] - share * s.gap[j] - s.blend[j]
+            exact &= abs(s.column[j]) <= RESIDUAL / 16
+        if exact:
+            return True
+        s.column[n] = 0.0
+        _express(s)
+        for i in range(n + 1):
+            s.weight[i] += s.step[i]
+    return False
+
+
+@kernel
+def search(s: Record, hull: Table, blocks: int, scans: int, ceiling: float) -> bool:
+    """Go on towards the target's cheapest combination, and say whether a valid one was found.
+
+    It starts with the first `blocks`, which were learned first and cover the hull coarsely, and makes at most `scans`.
+    It gives up once the cost is sure to exceed `ceiling`.
+    """
+    raised = False
+    for _ in range(scans):
+        whole = blocks >= hull.blocks
+        bound = min(ceiling, 1e3 * hull.price) if whole else np.inf
+        pivots = improve(s, hull, 0, min(blocks, hull.blocks), 4 * s.n, bound)
+        blocks *= 1 if whole else 4
+        if pivots < 0:
+            break
+        if pivots == 0 and whole:
+            if raised or left(s) == 0:
+                break
+            raised = True
+            for i in range(s.n + 1):
+                s.cost[i] *= 1e6 if s.basis[i] == GAP else 1.0
+    return settle(s, hull) and left(s) == 0
+
+
+@kernel
+def locate(s: Record, hull: Table, state: Floats, scans: int, ceiling: float) -> bool:
+    """Search for a state's cheapest combination from nothing. Outside the hull it ends on the way from the origin."""
+    start(s, hull, state)
+    aim(s, hull, state)
+    return search(s, hull, 16, scans, ceiling)

@@ -1,0 +1,256 @@
+"""The kernels of the policy: they carry the nominal state's combination from step to step. All in natural units."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from intervalq.controllers.bounds import floor
+from intervalq.controllers.simplex import (
+    GAP,
+    SIZE,
+    Record,
+    Table,
+    add,
+    aim,
+    improve,
+    kernel,
+    left,
+    locate,
+    settle,
+    start,
+)
+from intervalq.models.arrays import Floats
+from intervalq.models.problem import MAX_ACTIONS, MAX_STATES
+
+LIMITS = MAX_STATES + MAX_ACTIONS
+ENTRY_SCANS = 40
+WINDOW = 64
+"""The blocks of the hull, or of the planes, that an ordinary step may scan."""
+PIVOTS = 8
+
+FLIGHT = np.dtype(
+    [
+        ("engaged", "?"),
+        ("window", "i8"),
+        ("settling", "i8"),
+        ("units", "f8", LIMITS),
+        ("low", "f8", LIMITS),
+        ("high", "f8", LIMITS),
+        ("seen", "f8", LIMITS),
+        ("drift", "f8", LIMITS),
+        ("spare", "f8"),
+        ("outputs", "f8", (LIMITS, MAX_STATES)),
+        ("closed", "f8", (MAX_STATES, MAX_STATES)),
+        ("P", "f8", (MAX_STATES, MAX_STATES)),
+        ("slack", "f8"),
+        ("state", "f8", MAX_STATES),
+        ("error", "f8", MAX_STATES),
+        ("scratch", "f8", MAX_STATES),
+        ("member", "i8", SIZE * SIZE),
+        ("weight", "f8", SIZE * SIZE),
+    ],
+    align=True,
+)
+NOMINAL, TRIAL, ASIDE = range(3)
+
+
+class Links(NamedTuple):
+    """The hull's successors, and the `room` that each margin has left, each step after a start."""
+
+    starts: NDArray[np.int32]
+    successors: NDArray[np.int32]
+    weights: Floats
+    room: Floats
+
+
+@kernel
+def _read(f: Record, n: int, state: Floats) -> bool:
+    """Take a state in the problem's units, and say whether it is a usable number."""
+    usable = True
+    for i in range(n):
+        f.state[i] = state[i] / f.units[i]
+        usable &= abs(f.state[i]) < 1e6
+    return usable
+
+
+@kernel
+def _within(f: Record, n: int, widen: float) -> bool:
+    """Whether the state is within the hull's limits, moved out by `widen` times the tube."""
+    inside = True
+    for i in range(n):
+        inside &= f.low[i] - widen * f.seen[i] <= f.state[i] <= f.high[i] + widen * f.seen[i]
+    return inside
+
+
+@kernel
+def _copy(to: Record, s: Record) -> None:
+    to.pooled = 0
+    for i in range(s.n + 1):
+        to.basis[i], to.weight[i], to.cost[i] = s.basis[i], s.weight[i], s.cost[i]
+        to.target[i], to.gap[i] = s.target[i], s.gap[i]
+        for j in range(s.n + 1):
+            to.inverse[i, j] = s.inverse[i, j]
+    for j in range(len(s.blend)):
+        to.blend[j] = s.blend[j]
+
+
+@kernel
+def _output(f: Record, n: int, limit: int) -> float:
+    """What the error adds to one limited signal."""
+    total = 0.0
+    for i in range(n):
+        total += f.outputs[limit, i] * f.error[i]
+    return total
+
+
+@kernel
+def _error_within(f: Record, s: Record, p: int, bound: Floats) -> bool:
+    for i in range(s.n):
+        f.error[i] = f.state[i] - s.blend[i]
+    inside = True
+    for limit in range(p):
+        inside &= abs(_output(f, s.n, limit)) <= bound[limit]
+    return inside
+
+
+@kernel
+def _may_start(f: Record, s: Record, room: Floats) -> bool:
+    """Whether the margins can carry the present error as it decays, on top of all that disturbances may add."""
+    n, p = s.n, room.shape[1]
+    for i in range(n):
+        f.error[i] = f.state[i] - s.blend[i]
+    for k in range(f.settling):
+        gone = True
+        for i in range(n):
+            gone &= abs(f.error[i]) <= f.spare
+        if gone:
+            return True
+        for limit in range(p):
+            if not abs(_output(f, n, limit)) <= room[min(k, len(room) - 1), limit]:
+                return False
+        for i in range(n):
+            f.scratch[i] = 0.0
+            for j in range(n):
+                f.scratch[i] += f.closed[i, j] * f.error[j]
+        for i in range(n):
+            f.error[i] = f.scratch[i]
+    return False
+
+
+@kernel
+def _slide(f: Record, s: Record, hull: Table, target: Floats) -> bool:
+    """Move a combination towards a target with one window's work, and say whether the result is valid."""
+    for i in range(s.n + 1):
+        if s.basis[i] == GAP:
+            return False
+    aim(s, hull, target)
+    if left(s) > 0:
+        improve(s, hull, 0, min(WINDOW, hull.blocks), 2 * PIVOTS, np.inf)
+    return settle(s, hull)
+
+
+@kernel
+def _advance(f: Record, s: Record, hull: Table, links: Links) -> bool:
+    """Replace each member by its successors, and reduce them to a basis at no more cost."""
+    n, count, rest = s.n, 0, 1.0
+    for i in range(n):
+        f.scratch[i] = 0.0
+    for i in range(n + 1):
+        if s.basis[i] != GAP and s.weight[i] > 0:
+            point = s.basis[i] >> 1
+            for entry in range(links.starts[point], links.starts[point + 1]):
+                member, weight = links.successors[entry] ^ (s.basis[i] & 1), s.weight[i] * links.weights[entry]
+                slot, f.member[count], f.weight[count] = 0, member, 0.0
+                while f.member[slot] != member:
+                    slot += 1
+                f.weight[slot] += weight
+                count, rest, signed = max(count, slot + 1), rest - weight, weight * (1 - 2 * (member & 1))
+                for j in range(n):
+                    f.scratch[j] += signed * hull.rows[member >> 1, j]
+    start(s, hull, f.scratch)
+    reach = 0.0
+    for i in range(n):
+        reach += f.scratch[i] * s.inverse[i, i]
+    if reach < 1 and hull.rows[1, -1] <= 1e-15 * hull.price:
+        aim(s, hull, f.scratch)
+    else:
+        s.weight[n] = max(rest, 0.0)
+        for i in range(n):
+            s.target[i] = f.scratch[i]
+        for slot in range(count):
+            add(s, hull, f.member[slot], f.weight[slot])
+    return (settle(s, hull) and left(s) == 0) or locate(s, hull, f.scratch, ENTRY_SCANS, np.inf)
+
+
+@kernel
+def step(
+    flight: NDArray[np.void], searches: NDArray[np.void], hull: Table, links: Links, state: Floats, action: Floats
+) -> int:
+    """Fill in the `action` and return 1 if the proof covers this step. Return 0 if not, and -1 for an unusable state."""
+    f, s, trial = flight[0], searches[NOMINAL], searches[TRIAL]
+    n, p = s.n, links.room.shape[1]
+    if not _read(f, n, state):
+        f.engaged = False
+        return -1
+    on_course = f.engaged and _error_within(f, s, p, f.drift)
+    if f.engaged:
+        _copy(trial, s)
+    if on_course:
+        first = f.window if f.window < hull.blocks else 0
+        f.window = first + WINDOW
+        pivoted = improve(trial, hull, first, min(f.window, hull.blocks), PIVOTS, np.inf) > 0
+        if pivoted and settle(trial, hull) and left(trial) == 0 and trial.blend[p] <= s.blend[p]:
+            _copy(s, trial)
+    elif f.engaged and _within(f, n, 0.0) and _slide(f, trial, hull, f.state) and left(trial) == 0:
+        _copy(s, trial)
+    elif not (f.engaged and _error_within(f, s, p, f.seen)):
+        f.engaged = _within(f, n, 1.0)
+        if f.engaged and not locate(s, hull, f.state, ENTRY_SCANS, np.inf):
+            f.engaged = settle(s, hull) and _may_start(f, s, links.room)
+        if not f.engaged:
+            return 0
+    _error_within(f, s, 0, f.seen)
+    for j in range(n, p):
+        action[j - n] = (s.blend[j] + _output(f, n, j)) * f.units[j]
+    f.engaged = _advance(f, s, hull, links)
+    return 1
+
+
+@kernel
+def shift(flight: NDArray[np.void], searches: NDArray[np.void], hull: Table, move: Floats) -> float:
+    """Move the nominal state against a set point's `move`, as far as the hull allows, and return the share."""
+    f, s, trial = flight[0], searches[NOMINAL], searches[TRIAL]
+    if not _read(f, s.n, move):
+        return 0.0
+    if not f.engaged:
+        return 1.0
+    for i in range(s.n):
+        f.scratch[i] = s.target[i] - f.state[i]
+    _copy(trial, s)
+    if not (_slide(f, trial, hull, f.scratch) and left(trial) <= 1):
+        return 0.0
+    share = 1 - left(trial)
+    _copy(s, trial)
+    # A search that fell short ends where it stands. Its gap stays in the basis, at no weight, until the next step.
+    for i in range(s.n + 1):
+        s.target[i] -= (1 - share) * s.gap[i]
+        s.weight[i] *= s.basis[i] != GAP
+    return share
+
+
+@kernel
+def bounds(
+    flight: NDArray[np.void], searches: NDArray[np.void], hull: Table, planes: Table, state: Floats, both: bool
+) -> tuple[float, float]:
+    """The lower bound on the value, if `both` are asked for, and the upper one."""
+    f, s = flight[0], searches[ASIDE]
+    n, lower, base = s.n, -np.inf, 0.0
+    if not _read(f, n, state):
+        return -np.inf, np.inf
+    for i in range(n):
+        for j in range(n):
+            base += f.state[i] * f.P[i, j] * f.state[j]
+    if both and _within(f, n, 0.0) and locate(s, hull, f.state, 2, np.inf):
+        lower = -(base + s.blend[hull.rows.shape[1] - 1] + f.slack)
+    return lower, min(f.slack - base - floor(s, planes, f.state, WINDOW), 0.0)

@@ -1,0 +1,192 @@
+"""Train a controller for a linear problem: fit the tube, learn the bounds within a budget, and verify the result."""
+
+import time
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from intervalq.controllers.bounds import SCANS
+from intervalq.controllers.certificate import RESIDUAL, Certificate, Quadratic, certificate_in, natural_units, problem_in
+from intervalq.controllers.checker import UP, response, slack_needed
+from intervalq.controllers.linear import LinearController, Stop, Training
+from intervalq.controllers.planner import regulator, stabilizing_regulator
+from intervalq.controllers.policy import Policy
+from intervalq.models.errors import InputError
+from intervalq.models.problem import LinearProblem, Signals, check_problem
+from intervalq.synthesis.concave import Learner
+from intervalq.synthesis.tube import Fit, fit_tube
+
+DEFAULT_SECONDS = 5.0
+DEFAULT_BYTES = 1_500_000
+MAX_BYTES = 40_000_000
+"""A certificate of this size still verifies within a second."""
+
+
+def _bytes(learner: Learner) -> int:
+    hull, planes = learner.hull, learner.planes
+    return hull.rows.nbytes + planes.rows.nbytes + 4 * (hull.count + planes.count) + 12 * hull.entries + 6 * planes.entries
+
+
+def _quality(learner: Learner, count: int) -> tuple[float, float, float, float]:
+    """Estimate the coverage, the mean and the largest width, and the share of the shrunk limits' box in the hull."""
+    states = learner.draw(count)
+    found, widths = learner.assess(states, SCANS)
+    outside = states[~found.covered]
+    tried = outside[: count // 6]
+    viable = learner.viable(tried, learner.plant.low, learner.plant.high)
+    covered, missed = found.covered.sum(), len(outside) * viable.mean() if len(tried) else 0.0
+    if not covered:
+        return 0.0, *_widths_within(learner, found.blends[:, : learner.n]), 0.0
+    return float(covered / (covered + missed)), float(np.nanmean(widths)), float(np.nanmax(widths)), covered / count
+
+
+def _widths_within(learner: Learner, edge: np.ndarray) -> tuple[float, float]:
+    widths = np.nan_to_num(learner.assess(0.9 * edge[:50], SCANS)[1])
+    return float(widths.mean()), float(widths.max())
+
+
+def _set_share(learner: Learner, filled: float, coverage: float) -> float:
+    """The hull's volume over that of the viable set with the problem's whole limits."""
+    problem, plant, n = learner.problem, learner.plant, learner.n
+    if (plant.outer_low == problem.low).all() and (plant.outer_high == problem.high).all():
+        return coverage
+    states = learner.random.uniform(problem.states.low, problem.states.high, (48, n))
+    viable = max(learner.viable(states, problem.low, problem.high).mean(), 0.5 / len(states))
+    return float(min(filled * ((plant.high - plant.low) / (problem.high - problem.low))[:n].prod() / viable, 1.0))
+
+
+def _prepare(problem: LinearProblem, seed: int, resume: LinearController | None) -> tuple[Learner, Fit]:
+    """A learner that holds the seed of the hull, or what `resume` had learned."""
+    units = natural_units(problem)
+    scaled = problem_in(problem, units)
+    law = stabilizing_regulator(scaled)
+    if resume:
+        earlier = certificate_in(resume, units)
+        known, fit = earlier.quadratic, Fit(earlier.tube, resume.standing, resume.shares, resume.tolerated)
+    else:
+        try:
+            P, K, root, _ = regulator(scaled.A, scaled.B, scaled.weight, scaled.discount)
+        except np.linalg.LinAlgError:
+            raise InputError(
+                f'"{problem.name}": its LQR problem cannot be solved. Give every state a positive weight, and keep '
+                "each weight times its limit squared within a factor of 1e10 of the others."
+            ) from None
+        known, fit = Quadratic(P, K, root, 0.0), fit_tube(scaled, law.K)
+    error = response(scaled, fit.tube.gain)
+    assert error is not None
+    drift = UP * RESIDUAL * error.unit + 1e-13
+    known = replace(known, slack=max(known.slack, 2.5 * slack_needed(scaled, known, fit.tube.gain, drift)))
+    learner = Learner(scaled, known, law, fit.tube, drift, [seed, resume.training.experiments if resume else 0])
+    if resume:
+        learner.restore(earlier.hull, earlier.planes)
+        learner.set_horizon(resume.training.horizon)
+    else:
+        learner.seed_hull()
+        learner.choose_horizon()
+    return learner, fit
+
+
+def _train(
+    problem: LinearProblem,
+    seconds: float,
+    experiments: float,
+    size: int,
+    target: tuple[float, float] | None,
+    seed: int,
+    resume: LinearController | None,
+) -> LinearController:
+    began = time.thread_time()
+    learner, fit = _prepare(problem, seed, resume)
+    stop, next_look = None, 0
+    while not stop:
+        # What is left to do after the loop takes longer as the certificate grows.
+        closing = min(0.04, seconds / 4) + 3.5e-8 * _bytes(learner)
+        if learner.experiments >= experiments:
+            stop = Stop.EXPERIMENTS
+        elif time.thread_time() - began + closing >= seconds:
+            stop = Stop.TIME
+        elif _bytes(learner) >= size:
+            stop = Stop.SIZE
+        elif target and learner.experiments >= next_look:
+            coverage, mean_width, max_width, filled = _quality(learner, 1500)
+            next_look = 100 + learner.experiments * 5 // 4
+            if mean_width <= target[0] and coverage >= target[1]:
+                stop = Stop.TARGET
+        else:
+            learner.explore(int(min(experiments - learner.experiments, 1e6)))
+    if stop != Stop.TARGET:
+        coverage, mean_width, max_width, filled = _quality(learner, min(max(learner.experiments // 10, 60), 600))
+    global LAST; LAST = learner
+    proof = Certificate(learner.problem, learner.known, fit.tube, learner.hull.as_hull(), learner.planes.as_planes())
+    proof = certificate_in(proof, 1 / natural_units(problem))
+    done, spent = (resume.training.experiments, resume.training.seconds) if resume else (0, 0.0)
+    # A run that is to be repeatable must not record the clock.
+    spent += time.thread_time() - began if np.isfinite(seconds) else 0.0
+    quality = coverage, mean_width, max_width, _set_share(learner, filled, coverage)
+    training = Training(stop, seed, done + learner.experiments, spent, learner.horizon, *quality)
+    parts = proof.quadratic, proof.tube, proof.hull, proof.planes
+    controller = LinearController(problem, *parts, fit.standing, training, fit.shares, fit.tolerated)
+    if failed := controller.verify():
+        raise InputError(
+            f'"{problem.name}": the result failed its own check, {failed[0]}, and is not used. The problem is probably '
+            "too badly scaled for double precision: check its limits, weights and units."
+        )
+    return controller
+
+
+@cache
+def warm_up() -> None:
+    """Compile every kernel, or load it from the cache, by training and flying a tiny problem."""
+    one = np.ones(1)
+    state, action = Signals(("x",), ("",), -one, one, one), Signals(("u",), ("",), -one / 4, one / 4, one)
+    problem = LinearProblem("warm-up", 1.0, 0.95, state, action, np.eye(1), np.eye(1), 0 * one)
+    Policy(_train(problem, np.inf, 4, MAX_BYTES, None, 0, None))
+
+
+def train(
+    problem: LinearProblem,
+    *,
+    seconds: float | None = None,
+    experiments: int | None = None,
+    seed: int = 0,
+    width: float | None = None,
+    coverage: float | None = None,
+    resume: LinearController | None = None,
+) -> LinearController:
+    """Train and verify a controller. It stops at the first budget or target that is reached.
+
+    Parameters
+    ----------
+    seconds
+        CPU seconds, with tube tuning and verification and without compilation. With no budget and no target, training
+        stops after 5 s or at 1.5 MB. With a target alone, it stops after 60 s.
+    experiments
+        How many experiments to make. With this budget alone, the result depends only on the problem and the seed.
+    width, coverage
+        Targets, as shares: the mean width relative to the value, and the part of the viable states that is in the hull.
+        Both are estimated from 1,500 random states.
+    resume
+        A controller for the same problem, to go on from. The budget is for the new work.
+
+    Raises
+    ------
+    InputError
+        If the problem is malformed or cannot be stabilized.
+    """
+    check_problem(problem, f'"{problem.name}"')
+    for name, value in ("seconds", seconds), ("experiments", experiments), ("width", width), ("coverage", coverage):
+        if value is not None and not 0 < value < np.inf:
+            raise InputError(f"{name}: it is {value}. Give a positive number.")
+    if (coverage or 0) > 1 or seed < 0:
+        raise InputError(f"coverage is a share up to 1 and the seed is not negative, but they are {coverage} and {seed}.")
+    if resume and (failed := replace(resume, problem=problem).verify()):
+        raise InputError(
+            f'"{problem.name}": cannot resume, because the earlier controller does not hold for this problem: '
+            f"{failed[0]}. Train it anew."
+        )
+    target = (width or np.inf, coverage or 0.0) if width or coverage else None
+    size = MAX_BYTES if seconds or experiments or target or resume else DEFAULT_BYTES
+    seconds = seconds or (np.inf if experiments else 60.0 if target else DEFAULT_SECONDS)
+    warm_up()
+    return _train(problem, seconds, experiments or np.inf, size, target, seed, resume)

@@ -1,0 +1,161 @@
+"""Tune the tube's gain, decide the standing, and shrink the limits. All in natural units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+
+from intervalq.controllers.base import Standing
+from intervalq.controllers.certificate import Tube
+from intervalq.controllers.checker import UP, Response, deviations, response
+from intervalq.controllers.planner import regulator
+from intervalq.models.arrays import Floats
+from intervalq.models.errors import InputError
+from intervalq.models.problem import LinearProblem
+
+FULL = 0.98
+"""A tube fits if it takes at most this share of the room at every limit, which leaves the hull the rest."""
+FALLBACK = 0.6
+"""The share of the room that a tube, or the reserves, are cut down to where they do not fit."""
+SPARE = 0.02
+"""The share of the hull's room that is given to the tube, so that a flight can start a little outside the hull."""
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A tube, with the standing and the reports of a `LinearController` that go with it."""
+
+    tube: Tube
+    standing: Standing
+    shares: dict[str, Floats]
+    tolerated: dict[str, float]
+
+
+class _Shares:
+    """The share of each limit's room that the worst-case error takes, as a function of the gain."""
+
+    def __init__(self, problem: LinearProblem, room: Floats) -> None:
+        self.A, self.B, self.noise, self.room = problem.A, problem.B, problem.estimation_error, room
+        pushes = np.hstack([self.B[:, :0], *(source.E * source.bound for source in problem.disturbances)])
+        # A faint push on every state keeps the modes that nothing excites from being left slow.
+        faint = 1e-4 * max(abs(pushes).sum(axis=1).max(), self.noise.max() / 10)
+        self.pushes = np.hstack([pushes[:, pushes.any(axis=0)], faint * np.eye(len(self.A))])
+
+    def measure(self, K: Floats, sharpness: float) -> tuple[float, Floats, Floats]:
+        """The logarithm of a soft maximum of the shares, its gradient, and the shares.
+
+        The responses `C F^k` are built by doubling, and differentiated backward through the same steps.
+        """
+        n, p = len(self.A), len(self.room)
+        powers, responses = [self.A + self.B @ K], np.vstack([np.eye(n), K])
+        while 3e-3 < abs(powers[-1]).max() < 1e6 and len(powers) <= 11:
+            responses = np.vstack([responses, responses @ powers[-1]])
+            powers.append(powers[-1] @ powers[-1])
+        if abs(powers[-1]).max() > 0.1:
+            return np.inf, np.zeros_like(K), np.full(p, np.inf)
+        pushes = np.hstack([self.B @ K * self.noise, self.pushes])
+        terms = responses @ pushes
+        shares = abs(terms).reshape(-1, p * pushes.shape[1]).sum(axis=0).reshape(p, -1).sum(axis=1)
+        shares[n:] += abs(K) @ self.noise
+        shares /= self.room
+        soft = (shares / shares.max()) ** sharpness
+        by_share = soft / soft.sum() / np.maximum(shares, 1e-300) / self.room
+        signs, by_row = np.copysign(1.0, terms), np.tile(by_share, len(terms) // p)[:, None]
+        by_responses, by_power = by_row * (signs @ pushes.T), np.zeros((n, n))
+        by_noise = (by_row * responses).T @ signs[:, :n] * self.noise
+        for power in reversed(powers[:-1]):
+            first, second = by_responses[: len(by_responses) // 2], by_responses[len(by_responses) // 2 :]
+            by_power = by_power @ power.T + power.T @ by_power + responses[: len(first)].T @ second
+            by_responses = first + second @ power.T
+        gradient = by_responses[n:] + self.B.T @ (by_power + by_noise) + by_share[n:, None] * np.sign(K) * self.noise
+        return float(np.log(shares.max()) + np.log(soft.sum()) / sharpness), gradient, shares
+
+    def descend(self, K: Floats, sharpness: float, evaluations: int) -> Floats:
+        """A better gain. The variables are scaled by the error's covariance, which makes it several times faster."""
+        n, F = len(self.A), self.A + self.B @ K
+        pushes = np.hstack([self.B @ K * self.noise, self.pushes])
+        covariance = np.linalg.solve(np.eye(n * n) - np.kron(F, F), (pushes @ pushes.T).ravel()).reshape(n, n)
+        variances, axes = np.linalg.eigh(covariance + np.diag(self.noise**2))
+        whiten = axes.T / np.sqrt(abs(variances) + 1e-5 * variances.max())[:, None]
+        size = 0.2 * self.room[n:, None] * np.sqrt((covariance.diagonal() / self.room[:n] ** 2).max())
+        first = self.measure(K, sharpness)[0]
+
+        def gain(change: Floats) -> Floats:
+            return K + size * change.reshape(K.shape) @ whiten
+
+        def objective(change: Floats) -> tuple[float, Floats]:
+            value, gradient, _ = self.measure(gain(change), sharpness)
+            # A finite wall lets the line search step back from an unstable gain.
+            return min(value, first + 1), (size * gradient @ whiten.T).ravel()
+
+        options = {"maxfun": evaluations, "maxcor": 30, "ftol": 1e-6}
+        return gain(minimize(objective, np.zeros(K.size), jac=True, method="L-BFGS-B", options=options).x)
+
+
+def tune_gain(problem: LinearProblem, room: Floats, stable: Floats) -> Floats:
+    """A gain whose worst-case error takes little of any limit's `room`, starting from a `stable` one."""
+    shares, weight = _Shares(problem, room), room**-2.0
+    found = [(shares.measure(stable, 8.0)[0], stable)]
+    # Regulators that weigh the fullest limits more and more give the descent its start.
+    for _ in range(8):
+        try:
+            K = regulator(problem.A, problem.B, weight, 1.0).K
+        except np.linalg.LinAlgError:
+            break
+        value, _, taken = shares.measure(K, 8.0)
+        if not np.isfinite(value):
+            break
+        found.append((value, K))
+        weight = weight * np.maximum(taken / taken.max(), 0.2) ** 1.5
+    value, K = min(found, key=lambda pair: pair[0])
+    for sharpness in (8.0, 20.0, 60.0, 150.0) if np.isfinite(value) else ():
+        K = shares.descend(K, sharpness, 70)
+    return K
+
+
+def _reports(problem: LinearProblem, error: Response, room: Floats) -> tuple[dict[str, Floats], dict[str, float]]:
+    worst, taken = error.growth.max(axis=0), dict(error.sources)
+    if problem.estimation_error.any():
+        taken["estimation error"] = np.maximum(worst - sum(error.sources.values()), 0.0)
+
+    def multiple(part: Floats) -> float:
+        return max(float(((room - worst + part) / np.maximum(part, 1e-300)).min()), 0.0)
+
+    tolerated = {name: multiple(part) for name, part in (taken | {"all": worst}).items() if part.any()}
+    # Each limit is reported on its fuller side.
+    below = (worst + sum(reserve.low for reserve in problem.reserves)) / -problem.low
+    lower = below > (worst + sum(reserve.high for reserve in problem.reserves)) / problem.high
+    for reserve in problem.reserves:
+        taken[reserve.name] = taken.get(reserve.name, 0.0) + np.where(lower, reserve.low, reserve.high)
+    return {name: part / np.where(lower, -problem.low, problem.high) for name, part in taken.items()}, tolerated
+
+
+def fit_tube(problem: LinearProblem, stable: Floats) -> Fit:
+    """The tube of the best standing that the problem allows. `stable` is a gain that contracts."""
+    none = np.zeros(len(problem.names))
+    below, above = sum((r.low for r in problem.reserves), none), sum((r.high for r in problem.reserves), none)
+    reserved = max((below / -problem.low).max(), (above / problem.high).max())
+    reserve_scale = 1.0 if reserved < FULL else float(FALLBACK / reserved)
+    low, high = problem.low + reserve_scale * below, problem.high - reserve_scale * above
+    room = np.minimum(-low, high)
+    disturbed = problem.estimation_error.any() or any((s.E * s.bound).any() for s in problem.disturbances)
+    gain = tune_gain(problem, room, stable) if disturbed else stable
+    error = response(problem, gain)
+    if error is None:
+        raise InputError(
+            f'"{problem.name}" cannot be stabilized within rounding error: the best feedback is too slow or too '
+            "sensitive. Check the limits and the units, or give it a stronger action."
+        )
+    worst, usual = UP**2 * error.growth.max(axis=0), UP * deviations(problem, gain)
+    if (worst / room).max() <= FULL:
+        standing, margin = Standing.CERTIFIED, worst
+    elif (usual / room).max() <= FULL:
+        # Room that the usual response leaves over goes to the worst case, so that more of it is proved.
+        standing, margin = Standing.STATISTICAL, np.maximum(usual, FALLBACK * worst / (worst / room).max())
+    else:
+        standing, margin = Standing.BEST_EFFORT, FALLBACK * worst / (worst / room).max()
+    margin = margin + min(SPARE, (margin / room).max() / 10) * (room - margin)
+    scale = 1.0 if standing == Standing.CERTIFIED else float((margin / np.maximum(worst, 1e-300)).min())
+    inward = np.where(margin + below + above > 0, margin + 4 * (UP - 1) * np.maximum(-problem.low, problem.high), 0.0)
+    tube = Tube(gain, margin, low + inward, high - inward, scale, reserve_scale)
+    return Fit(tube, standing if reserve_scale == 1 else Standing.BEST_EFFORT, *_reports(problem, error, room))
