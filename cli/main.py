@@ -30,7 +30,8 @@ def main() -> None:
     try:
         app(prog_name="intervalq")
     except InputError as error:
-        sys.exit(printable(str(error)))
+        print(printable(str(error)), file=sys.stderr)
+        sys.exit(1)
 
 
 if __name__ == "__main__":

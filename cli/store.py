@@ -80,10 +80,10 @@ def _show(database: "Database", json: bool) -> None:
         print_json(summary)
         return
     rows = [
-        (row["name"], row["standing"], percent(row.get("coverage")), percent(row.get("width")), row.get("stop"))
+        (row["name"], row["standing"], percent(row.get("coverage")), percent(row.get("mean_width")), row.get("stop"))
         for row in summary["controllers"]
     ]
-    print_table(("controller", "standing", "coverage", "width", "stopped by"), rows)
+    print_table(("controller", "standing", "coverage", "mean width", "stopped by"), rows)
     if database.gaps:
         say()
         print_table(("no controller for", "because"), database.gaps.items())
@@ -100,19 +100,19 @@ def verify(path: options.DatabasePath, json: options.Json = False) -> None:
     """Re-check every checksum and certificate. The exit status is 0 only if all hold."""
     from intervalq.controllers.database import Database
 
-    database = Database.open(path)
-    rows = [
-        {"name": name, "standing": database.describe(name)["standing"], "holds": not faults, "faults": faults}
-        for name, faults in database.verify()
-    ]
-    holds = all(row["holds"] for row in rows)
+    verdicts = Database.open(path).verify()
+    holds = not any(verdict.faults for verdict in verdicts)
+    controllers = [verdict for verdict in verdicts if verdict.standing]
     if json:
-        print_json({"holds": holds, "controllers": rows})
+        print_json({"holds": holds, "controllers": controllers, "banks": [row for row in verdicts if not row.standing]})
     else:
-        print_table(("controller", "standing", "holds", "faults"), (list(row.values()) for row in rows))
+        rows = ((row.name, row.standing or "(bank)", not row.faults, "; ".join(row.faults)) for row in verdicts)
+        print_table(("name", "standing", "holds", "faults"), rows)
         say()
-        say(f"{sum(not row['faults'] for row in rows)} of {len(rows)} certificates hold, each for its design model.")
-        if any(row["standing"] != "certified" for row in rows):
+        say(
+            f"{sum(not row.faults for row in controllers)} of {len(controllers)} certificates hold on their design models."
+        )
+        if any(row.standing != "certified" for row in controllers):
             say('Only a "certified" controller is proved to keep its limits under its stated disturbances.')
     if not holds:
         raise Exit(1)

@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Generic, Self, TypeVar
-from urllib.parse import quote
 
 import h5py
 import numpy as np
@@ -55,6 +54,15 @@ class Entry:
     training: dict[str, Any] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Verdict:
+    """What fails in the named controller's certificate, or in the named bank, which has no `standing`."""
+
+    name: str
+    standing: str | None
+    faults: list[str]
+
+
 class Shelf(Mapping[str, T], Generic[T]):
     """Controllers or banks by name. Each is read and checked when first asked for; equal ones are one object."""
 
@@ -82,7 +90,7 @@ class Shelf(Mapping[str, T], Generic[T]):
         """A fresh copy that the shelf does not keep, for going through a large database in little memory."""
         entry = self.entries[name]
         with self.file.reading(f'"{name}"'):
-            tree = self.file.tree(self.section, _link_name(name))
+            tree = self.file.tree(self.section, hdf5.link_name(name))
             if checksum(tree) != entry.checksum:
                 raise ValueError("it does not match its checksum")
             if entry.kind not in KINDS[self.section]:
@@ -171,19 +179,23 @@ class Database:
         controllers = [self.describe(name) for name in self.controllers]
         return {"controllers": controllers, "failures": self.failures, "scenarios": self.scenarios, "gaps": self.gaps}
 
-    def verify(self) -> Iterator[tuple[str, list[str]]]:
-        """Re-check each certificate from the stored arrays, and yield its controller's name and what fails."""
-        for name in self.banks:
-            self.banks.read(name)
-        checked: dict[str, tuple[str, list[str]]] = {}
+    def verify(self) -> list[Verdict]:
+        """Re-check each controller's certificate from the stored arrays, then how each bank shares its actuators."""
+        checked: dict[str, tuple[str, list[str], Any]] = {}
+        verdicts, problems = [], {}
         for name, entry in self.controllers.entries.items():
             if entry.checksum not in checked:
                 controller = self.controllers.read(name)
-                checked[entry.checksum] = controller.standing, controller.verify()
-            standing, faults = checked[entry.checksum]
+                checked[entry.checksum] = controller.standing, controller.verify(), getattr(controller, "problem", None)
+            standing, faults, problems[name] = checked[entry.checksum]
             if entry.summary.get("standing") != standing:
                 faults = [*faults, f"the index misstates its standing, which is {standing}"]
-            yield name, faults
+            verdicts.append(Verdict(name, standing, faults))
+        for name, bank in self.banks.items():
+            needed = (controller for scenario in bank.scenarios for controller in scenario.controllers.values())
+            absent = [f"{one} is missing" for one in needed if one not in problems and one not in self.untrained]
+            verdicts.append(Verdict(name, None, absent + bank.verify(problems)))
+        return verdicts
 
     def close(self) -> None:
         """Release the file. What has been loaded stays usable."""
@@ -243,11 +255,6 @@ class _File:
             ) from None
 
 
-def _link_name(name: str) -> str:
-    """`name` as HDF5 allows it: percent-encoded, since "/" and "." have a meaning there."""
-    return quote(name, safe=" ", errors="backslashreplace").replace(".", "%2E") or "%"
-
-
 class Writer:
     """Adds entries to a new database one at a time, so that its size does not matter. `new_database` makes one."""
 
@@ -269,7 +276,7 @@ class Writer:
         """Store another database's controller as it is."""
         if self._enter("controllers", name, source.controllers.entries[source_name]):
             original = source.controllers.file.root["controllers"]
-            original.copy(_link_name(source_name), self._groups["controllers"], _link_name(name))
+            original.copy(hdf5.link_name(source_name), self._groups["controllers"], hdf5.link_name(name))
 
     def _add(self, section: str, name: str, value: Any, summary: Any, training: Mapping[str, Any] | None) -> None:
         tree = to_tree(value)
@@ -277,14 +284,14 @@ class Writer:
             raise TypeError(f"a database holds no {type(value).__name__} among its {section}")
         from_tree(tree, type(value))  # What could not be read back must fail now, while the work is still in memory.
         if self._enter(section, name, Entry(type(value).__name__, checksum(tree), summary, dict(training or {}))):
-            hdf5.write_tree(self._groups[section].create_group(_link_name(name)), tree)
+            hdf5.write_tree(self._groups[section].create_group(hdf5.link_name(name)), tree)
 
     def _enter(self, section: str, name: str, entry: Entry) -> bool:
         """Put `entry` in the index, and say whether its arrays are still to be written. A twin becomes a hard link."""
         self.index[section][name] = plain(asdict(entry))
         first = self._stored.setdefault(entry.checksum, name)
         if first != name:
-            self._groups[section][_link_name(name)] = self._groups[section][_link_name(first)]
+            self._groups[section][hdf5.link_name(name)] = self._groups[section][hdf5.link_name(first)]
         return first == name
 
 

@@ -4,6 +4,7 @@ import math
 import os
 import zlib
 from typing import BinaryIO
+from urllib.parse import quote
 
 import h5py
 import numpy as np
@@ -22,14 +23,23 @@ def create(stream: BinaryIO) -> h5py.File:
     return h5py.File(stream, "w", libver=("v108", "v108"))
 
 
+def link_name(name: str) -> str:
+    """`name` as HDF5 allows it: percent-encoded, since "/" and "." have a meaning there."""
+    return quote(name, safe=" :", errors="backslashreplace").replace(".", "%2E") or "%"
+
+
+def text(encoded: np.ndarray) -> np.ndarray:
+    """An array of bytes, marked as UTF-8 of fixed length. HDF5 keeps other text in a heap that it does not check."""
+    return encoded.view(h5py.string_dtype("utf-8", encoded.itemsize))
+
+
 def write_tree(group: h5py.Group, tree: dict[str, Tree]) -> None:
     """Branches become groups, arrays of numbers become datasets, and single numbers and text become attributes."""
     for name, node in tree.items():
         if isinstance(node, dict):
             write_tree(group.create_group(name), node)
         elif node.dtype.kind == "S":
-            # Text has a fixed length, because HDF5 keeps variable-length text in a heap that it does not check.
-            group.attrs.create(name, node.view(h5py.string_dtype("utf-8", node.itemsize)))
+            group.attrs.create(name, text(node))
         elif node.ndim == 0:
             group.attrs.create(name, node)
         else:

@@ -89,8 +89,10 @@ def synthesize(
                 f"There are {len(order.problems):,} problems, and the limit is {MAX_PROBLEMS:,}. Split them."
             )
         jobs = {name: _job(problem, settings, space if resume else None) for name, problem in order.problems.items()}
-        distinct = {job.key: job for job in reversed(jobs.values())}
-        left = [job for job in reversed(distinct.values()) if not space.has(job.key)]
+        distinct: dict[str, _Job] = {}
+        for job in jobs.values():
+            distinct.setdefault(job.key, job)
+        left = [job for job in distinct.values() if not space.has(job.key)]
         if progress and len(left) < len(distinct):
             print(f"{len(distinct) - len(left)} of {len(distinct)} controllers are already trained.", file=sys.stderr)
         faults: dict[str, Outcome[_Job, bytes]] = {}

@@ -3,10 +3,10 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from intervalq.models.builtin import builtin
 from intervalq.models.errors import InputError
 from intervalq.models.toml_input import read_toml, suggest
 
@@ -27,18 +27,12 @@ class Order:
     banks: "dict[str, Bank]" = field(default_factory=dict)
 
 
-def built_in_fleets() -> list[str]:
-    """The names of the fleets that ship with intervalq."""
-    folder = resources.files("intervalq.data") / "fleets"
-    return sorted(file.name.removesuffix(".toml") for file in folder.iterdir() if file.name.endswith(".toml"))
-
-
 def resolve(spec: Any) -> Order:
     """Read and design what `synthesize` was given."""
     if isinstance(spec, str | os.PathLike):
         spec = _read(os.fspath(spec))
     if type(spec).__name__ == "Fleet":
-        from intervalq.models.bank import design
+        from intervalq.models.design import design
 
         banks, problems = design(spec)
         return Order(problems, banks)
@@ -60,8 +54,8 @@ def _read(name: str) -> Any:
         from intervalq.models.problem_file import read_problem
 
         return read_problem(path)
-    if path.is_file() or name in built_in_fleets():
+    if path.is_file() or name in builtin("fleets"):
         from intervalq.models.fleet import read_fleet
 
         return read_fleet(name)
-    raise InputError(f"{name}: there is no such file or built-in name. {suggest(name, built_in_fleets())}")
+    raise InputError(f"{name}: there is no such file or built-in name. {suggest(name, list(builtin('fleets')))}")

@@ -1,0 +1,81 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from intervalq.controllers.database import save
+
+
+def strict(text):
+    return json.loads(text, parse_constant=lambda name: pytest.fail(f"{name} is not JSON"))
+
+
+@pytest.fixture
+def path(tmp_path, cart_controller):
+    return save(tmp_path / "cart.h5", {"[bold]cart\x1b[2J": cart_controller}, untrained={"brick": "it cannot fly"}).path
+
+
+def test_synthesize_records_a_failure_with_no_trim_and_says_so_in_its_status(command, tmp_path):
+    fleet, path = tmp_path / "fleet.toml", tmp_path / "fleet.h5"
+    fleet.write_text(
+        'aircraft = "b747"\n[conditions.cruise]\n[failures]\nstuck = { kind = "jam", surface = "rudder", angle_deg = 10 }'
+    )
+    run = command("synthesize", fleet, "-o", path, "--experiments", 1, "--workers", 1, "--json")
+    assert run.returncode == 3
+    summary = strict(run.stdout)
+    assert (summary["failures"], len(summary["controllers"])) == (["healthy", "stuck"], 2)
+    assert "no trim" in summary["gaps"]["cruise/stuck"]
+    assert command("verify", path).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "field"),
+    [
+        ("dt = 0.2", "dt = nan", "dt"),
+        ("discount", "discont", '"discount"'),
+        ("min = -0.5, max = 0.5", "min = 0.5, max = -0.5", "actions.force"),
+        ("B = [[0], [1]]", "B = [[0]]", "B"),
+        ("[states]", "[states", "line 6"),
+    ],
+)
+def test_a_malformed_problem_gets_one_message_and_harms_no_output(command, cart_file, path, old, new, field):
+    bad, before = path.with_name("bad.toml"), path.read_bytes()
+    bad.write_text(cart_file.read_text().replace(old, new))
+    run = command("synthesize", bad, "-o", path)
+    assert (run.returncode, run.stdout, run.stderr.count("\n")) == (1, "", 1)
+    assert run.stderr.startswith(f"{bad}: ")
+    assert field in run.stderr
+    assert (path.read_bytes(), set(path.parent.iterdir())) == (before, {bad, path})
+
+
+def test_a_misspelt_built_in_name_gets_the_nearest(command, tmp_path):
+    assert 'Did you mean "b747"?' in command("synthesize", "B-747", "-o", tmp_path / "new.h5").stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_inspect_shows_names_as_text_and_what_is_missing(command, path):
+    shown = command("inspect", path).stdout
+    assert r"[bold]cart\x1b[2J  certified" in shown
+    assert "it cannot fly" in shown
+    assert strict(command("inspect", path, "--json").stdout)["controllers"][0]["name"] == "[bold]cart\x1b[2J"
+    assert "it cannot fly" in command("inspect", path, "--controller", "brick").stderr
+
+
+def test_verify_fails_on_a_false_certificate(command, path, cart_controller):
+    assert command("verify", path).returncode == 0
+    save(path, {"cart": replace(cart_controller, quadratic=replace(cart_controller.quadratic, P=np.eye(2)))})
+    run = command("verify", path, "--json")
+    assert (run.returncode, strict(run.stdout)["holds"]) == (1, False)
+
+
+def test_query_reads_columns_by_name_and_gives_null_for_no_bound(command, path, cart_controller):
+    states = path.with_name("states.csv")
+    states.write_text("note;Speed;position\nnear;0;0,01\noutside;0;5\n")
+    near, outside = strict(command("query", path, "--states", states, "--json").stdout)
+    value = -1e-4 * cart_controller.quadratic.P[0, 0]  # No limit binds so near the origin.
+    assert near["certified"]
+    assert near["lower"] <= value <= near["upper"]
+    assert near["action"]["force"] < 0
+    assert (outside["certified"], outside["lower"]) == (False, None)
+    assert command("query", path, "--states", states).stdout.splitlines()[-1].split()[:3] == ["2", "no", "-inf"]

@@ -1,0 +1,72 @@
+"""Fixtures that tests of several packages use."""
+
+import os
+import subprocess
+import sys
+
+# Set before NumPy loads: the matrices are small, and threads only get in the way of the other tests.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import pytest
+
+CART = """
+name = "cart"
+dt = 0.2
+discount = 0.95
+
+[states]
+position = { min = -1, max = 1, weight = 1 }
+speed = { min = -1, max = 1, weight = 0.1 }
+
+[actions]
+force = { min = -0.5, max = 0.5, weight = 0.1 }
+
+[dynamics]
+A = [[0, 1], [0, 0]]
+B = [[0], [1]]
+"""
+
+
+@pytest.fixture(scope="session")
+def cart_file(tmp_path_factory):
+    """A problem file of a double integrator, which trains in a few hundredths of a second."""
+    path = tmp_path_factory.mktemp("problem") / "cart.toml"
+    path.write_text(CART)
+    return path
+
+
+@pytest.fixture(scope="session")
+def cart_problem(cart_file):
+    from intervalq.models.problem_file import read_problem
+
+    return read_problem(cart_file)
+
+
+@pytest.fixture(scope="session")
+def cart_controller(cart_problem):
+    from intervalq.synthesis.linear import train
+
+    return train(cart_problem, experiments=20)
+
+
+@pytest.fixture(scope="session")
+def carts(cart_problem):
+    """`carts(count)` gives that many different problems, by name."""
+    from dataclasses import replace
+
+    return lambda count: {f"cart{i}": replace(cart_problem, B=cart_problem.B * (1 + i / 100)) for i in range(count)}
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """`command("inspect", path)` runs the command line in this process, with `subprocess.run`'s kind of result."""
+    from intervalq.cli.main import main
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["intervalq", *map(str, arguments)])
+        with pytest.raises(SystemExit) as end:
+            main()
+        return subprocess.CompletedProcess(sys.argv, end.value.code, *capsys.readouterr())
+
+    return run

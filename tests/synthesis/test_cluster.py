@@ -1,0 +1,243 @@
+"""Real schedulers, workers and clients as separate processes on loopback, some of which are killed."""
+
+import json
+import multiprocessing
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+
+import h5py
+import numpy as np
+import psutil
+import pytest
+
+from intervalq.controllers.database import Database
+from intervalq.models.errors import InputError
+from intervalq.synthesis import cluster
+from intervalq.synthesis.batch import synthesize
+from intervalq.synthesis.cluster import connect, job_cluster
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+BUDGET = {"experiments": 5, "seconds": 600}  # With `seconds`, a controller records the time that it took.
+
+
+def until(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+class Site:
+    """A `dask scheduler`, and the `dask worker` processes that have been started for it."""
+
+    def __init__(self, folder):
+        self.file, self.processes = folder / "scheduler.json", []
+
+    def start(self, *arguments):
+        command = [sys.executable, "-m", "dask", *arguments, "--scheduler-file", self.file, *LOOPBACK]
+        self.processes.append(subprocess.Popen(command, stderr=subprocess.DEVNULL))
+        return self.processes[-1]
+
+    def worker(self):
+        return self.start("worker", "--nthreads", "1", "--no-nanny")
+
+    @property
+    def address(self):
+        return json.loads(self.file.read_text())["address"]
+
+
+@contextmanager
+def new_site(folder):
+    site = Site(folder)
+    try:
+        site.start("scheduler", "--port", "0")
+        until(lambda: site.file.exists() and site.file.read_text().rstrip().endswith("}"))
+        yield site
+    finally:
+        for process in site.processes:
+            process.kill()
+            process.wait()
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory, cart_controller):  # Training one controller first fills the compile cache.
+    with new_site(tmp_path_factory.mktemp("site")) as site:
+        site.worker()
+        yield site
+
+
+def start_client(site, problems, path):
+    """A client process, forked from one that has made its imports so that it starts at once."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["intervalq.synthesis.batch", "intervalq.controllers.linear", "pytest"])
+    settings = BUDGET | {"scheduler": site.address, "progress": False}
+    process = context.Process(target=synthesize, args=(problems, path), kwargs=settings)
+    process.start()
+    return process
+
+
+def parts(path):
+    return list(path.with_name(f"{path.name}.parts").glob("*.h5"))
+
+
+def finished(path):
+    """The checksum of each controller on the disk, by its key. It covers the seconds spent, so a repeat changes it."""
+    found = {}
+    for file in [path] * path.exists() + parts(path):
+        with Database.open(file) as database:
+            found |= {entry.training["key"]: entry.checksum for entry in database.controllers.entries.values()}
+    return found
+
+
+def assert_complete(path, problems):
+    database = Database.open(path)
+    assert [(verdict.name, verdict.faults) for verdict in database.verify()] == [(name, []) for name in problems]
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_batch_survives_the_death_of_a_worker_and_then_of_the_client(site, carts, tmp_path):
+    path, problems = tmp_path / "carts.h5", carts(24)
+    doomed = site.worker()
+    with connect(scheduler_file=site.file) as pool:
+        pool.client.wait_for_workers(2, timeout=120)
+        client = start_client(site, problems, path)
+        until(lambda: len(parts(path)) >= 3 and all(pool.client.processing().values()))
+    doomed.kill()
+    count = len(parts(path))
+    until(lambda: len(parts(path)) >= count + 3)
+    client.kill()
+    client.join()
+    kept = finished(path)
+    assert 6 <= len(kept) < len(problems)
+    synthesize(problems, path, **BUDGET, scheduler_file=site.file)
+    assert kept.items() <= finished(path).items()
+    assert_complete(path, problems)
+
+
+def test_twenty_kills_at_random_moments_lose_nothing(site, carts, tmp_path):
+    path, chance, kept = tmp_path / "carts.h5", random.Random(0), {}
+    for count in 1, 3:  # The second run shows how long one takes.
+        start = time.monotonic()
+        start_client(site, carts(count), path).join()
+    span, kills = time.monotonic() - start, 0
+    while kills < 20:
+        problems = carts(len(kept or finished(path)) + 1)
+        client = start_client(site, problems, path)
+        client.join(chance.uniform(0, 1.2 * span))
+        client.kill()
+        client.join()
+        assert client.exitcode in (0, -signal.SIGKILL)
+        kills += client.exitcode != 0
+        before, kept = kept, finished(path)
+        assert before.items() <= kept.items()
+    synthesize(problems, path, **BUDGET, scheduler=site.address)
+    assert kept.items() <= finished(path).items()
+    assert_complete(path, problems)
+
+
+def arrays(path):
+    found = {}
+    with h5py.File(path) as file:
+        file["controllers"].visititems(
+            lambda name, node: found.update({name: node[:]} if hasattr(node, "shape") else {})
+        )
+    return found
+
+
+SCRIPT = """
+import dataclasses, sys
+from intervalq.models.problem_file import read_problem
+from intervalq.synthesis.batch import synthesize
+print("started")
+cart = read_problem(sys.argv[1])
+problems = {f"cart{i}": dataclasses.replace(cart, B=cart.B * (1 + i / 100)) for i in range(16)}
+synthesize(problems, "script.h5", experiments=5, workers=2)
+"""
+
+
+def test_a_plain_script_stays_on_loopback_survives_ctrl_c_and_repeats_one_worker_s_arrays(
+    site, carts, cart_file, tmp_path
+):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    path = tmp_path / "script.h5"
+    command, pipes = [sys.executable, "script.py", cart_file], {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with psutil.Popen(command, cwd=tmp_path, start_new_session=True, **pipes) as script:
+        try:
+            until(lambda: parts(path) or script.poll() is not None)
+            family = [script, *script.children(recursive=True)]
+            sockets = [socket for process in family for socket in process.net_connections()]
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(script.pid, signal.SIGINT)
+        assert script.communicate(timeout=120)[0] == b"started\n"
+    assert {socket.laddr.ip for socket in sockets if socket.status == "LISTEN"} == {"127.0.0.1"}
+    kept = finished(path)
+    assert kept
+    for file in path, tmp_path / "one.h5":
+        synthesize(carts(16), file, experiments=5, scheduler=site.address)
+    assert kept.items() <= finished(path).items()
+    assert arrays(path)
+    np.testing.assert_equal(arrays(path), arrays(tmp_path / "one.h5"))
+
+
+def test_map_shares_a_value_reports_errors_and_takes_items_as_needed(site):
+    items = iter(range(100))
+    with connect(scheduler=site.address) as pool:
+        outcomes = pool.map(lambda shared, item: shared / item, items, shared=6, progress=False)
+        first, second = next(outcomes), next(outcomes)
+        outcomes.close()
+    assert (first.item, first.error, second.item, second.value) == (0, "ZeroDivisionError: division by zero", 1, 6)
+    assert next(items) <= 4
+
+
+def test_a_worker_of_another_version_gets_advice(site, monkeypatch):
+    monkeypatch.setattr(cluster, "release", lambda: "intervalq 9")
+    with connect(scheduler=site.address) as pool, pytest.raises(InputError, match="Install the same intervalq"):
+        list(pool.map(abs, [1]))
+
+
+def test_absent_workers_and_a_dead_scheduler_get_advice(tmp_path):
+    with new_site(tmp_path) as site:
+        with connect(scheduler=site.address, wait=1) as pool:
+            with pytest.raises(InputError, match="No worker has been connected for 1 s"):
+                list(pool.map(abs, [1]))
+            site.processes[0].kill()
+            with pytest.raises(InputError, match="scheduler was lost"):
+                list(pool.map(abs, [1]))
+        with (
+            pytest.raises(InputError, match="cannot reach a Dask scheduler"),
+            connect(scheduler=site.address, wait=0.2),
+        ):
+            pass
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"workers": 0}, "from 1 to"),
+        ({"workers": 2, "scheduler_file": "scheduler.json"}, "Give one of them"),
+        ({"job": ["cores=2"]}, "Add --jobqueue"),
+        ({"jobqueue": "lsf"}, "slurm or pbs"),
+        ({"scheduler_file": "absent.json", "wait": 0.01}, "no scheduler wrote this file"),
+    ],
+)
+def test_bad_options_are_named(options, message):
+    with pytest.raises(InputError, match=message), connect(**options):
+        pass
+
+
+@pytest.mark.parametrize(("queue", "directive"), [("slurm", "#SBATCH -t 1:00:00"), ("pbs", "#PBS -l walltime=1:00:00")])
+def test_the_job_script_starts_single_threaded_workers(queue, directive):
+    pytest.importorskip("dask_jobqueue")
+    with job_cluster(queue, ["walltime=1:00:00", "cores=4", "scheduler_options={host: 127.0.0.1}"]) as jobs:
+        script = jobs.job_script()
+    assert directive in script
+    assert "--nthreads 1" in script
+    assert "--nworkers 4" in script
