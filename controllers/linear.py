@@ -35,6 +35,7 @@ class Training:
 
     `coverage` is the share of the viable states that are in the hull. The widths are relative to the value.
     `set_share` is the volume of the hull over that of the viable set with no disturbance and no reserves.
+    Each row of `history` holds the experiments so far, the share of the limits' box in the hull, and the mean width.
     """
 
     stop: Stop
@@ -43,9 +44,10 @@ class Training:
     seconds: float
     horizon: int
     coverage: float
-    width: float
+    mean_width: float
     max_width: float
     set_share: float
+    history: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +121,7 @@ class LinearController(Certificate):
             "discount": self.problem.discount,
             "points": len(self.hull.costs),
             "planes": len(self.planes.offsets),
-            **vars(training),
+            **{name: value for name, value in vars(training).items() if name != "history"},
             "stop": str(training.stop),
             "disturbance_scale": self.tube.disturbance_scale,
             "reserve_scale": self.tube.reserve_scale,

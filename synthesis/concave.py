@@ -47,6 +47,7 @@ class Learner:
         self.hull, self.planes = Memory(n, n + m + 1, mirrored, price), Memory(n, n + 1, mirrored, price)
         self._search, self._found = new_simplex(n), new_simplex(n)
         self._width, self._reach, self._steps, self._ceiling = 1.0, 1.0, 8.0, np.inf
+        self.rounds: list[tuple[int, float, float]] = []
         self.stats = dict(solved=0, stored=0, lps=0, edge=0)
 
     def restore(self, hull: Hull, planes: Planes) -> None:
@@ -192,6 +193,7 @@ class Learner:
         states = self._reach * self.draw(64 if self.experiments < 300 else 128)
         found, widths = self.assess(states, int(T["scans"]) + 3)
         covered = np.flatnonzero(found.covered)
+        self.rounds.append((self.experiments, len(covered) / len(states) * self._reach**self.n, self._width))
         self._reach = min(self._reach * (0.9 if len(covered) < 0.2 * len(states) else 1.1), 1.0)
         if len(covered):
             self._width += 0.3 * (max(widths[covered].mean(), 1e-4) - self._width)

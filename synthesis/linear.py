@@ -3,6 +3,7 @@
 import time
 from dataclasses import replace
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,13 +13,14 @@ from intervalq.controllers.checker import UP, response, slack_needed
 from intervalq.controllers.linear import LinearController, Stop, Training
 from intervalq.controllers.planner import regulator, stabilizing_regulator
 from intervalq.controllers.policy import Policy
+from intervalq.models.arrays import Floats
 from intervalq.models.errors import InputError
 from intervalq.models.problem import LinearProblem, Signals, check_problem
 from intervalq.synthesis.concave import Learner
 from intervalq.synthesis.tube import Fit, fit_tube
 
-DEFAULT_SECONDS = 5.0
-DEFAULT_BYTES = 1_500_000
+DEFAULT_SECONDS = 3.5
+DEFAULT_BYTES = 1_000_000
 MAX_BYTES = 40_000_000
 """A certificate of this size still verifies within a second."""
 
@@ -41,7 +43,7 @@ def _quality(learner: Learner, count: int) -> tuple[float, float, float, float]:
     return float(covered / (covered + missed)), float(np.nanmean(widths)), float(np.nanmax(widths)), covered / count
 
 
-def _widths_within(learner: Learner, edge: np.ndarray) -> tuple[float, float]:
+def _widths_within(learner: Learner, edge: Floats) -> tuple[float, float]:
     widths = np.nan_to_num(learner.assess(0.9 * edge[:50], SCANS)[1])
     return float(widths.mean()), float(widths.max())
 
@@ -54,6 +56,13 @@ def _set_share(learner: Learner, filled: float, coverage: float) -> float:
     states = learner.random.uniform(problem.states.low, problem.states.high, (48, n))
     viable = max(learner.viable(states, problem.low, problem.high).mean(), 0.5 / len(states))
     return float(min(filled * ((plant.high - plant.low) / (problem.high - problem.low))[:n].prod() / viable, 1.0))
+
+
+def _history(learner: Learner) -> Floats:
+    """The learner's rounds, averaged over spans that grow."""
+    rounds = np.array(learner.rounds).reshape(-1, 3)
+    edges = np.unique(np.geomspace(1, len(rounds) + 1, 24).round().astype(int)) - 1
+    return np.array([rounds[first:last].mean(axis=0) for first, last in pairwise(edges)]).reshape(-1, 3)
 
 
 def _prepare(problem: LinearProblem, seed: int, resume: LinearController | None) -> tuple[Learner, Fit]:
@@ -124,7 +133,9 @@ def _train(
     # A run that is to be repeatable must not record the clock.
     spent += time.thread_time() - began if np.isfinite(seconds) else 0.0
     quality = coverage, mean_width, max_width, _set_share(learner, filled, coverage)
-    training = Training(stop, seed, done + learner.experiments, spent, learner.horizon, *quality)
+    history = _history(learner) + np.array([done, 0, 0])
+    history = np.vstack([resume.training.history, history]) if resume else history
+    training = Training(stop, seed, done + learner.experiments, spent, learner.horizon, *quality, history)
     parts = proof.quadratic, proof.tube, proof.hull, proof.planes
     controller = LinearController(problem, *parts, fit.standing, training, fit.shares, fit.tolerated)
     if failed := controller.verify():
@@ -160,7 +171,7 @@ def train(
     ----------
     seconds
         CPU seconds, with tube tuning and verification and without compilation. With no budget and no target, training
-        stops after 5 s or at 1.5 MB. With a target alone, it stops after 60 s.
+        stops after 3.5 s or at 1 MB. With a target alone, it stops after 60 s.
     experiments
         How many experiments to make. With this budget alone, the result depends only on the problem and the seed.
     width, coverage
