@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from intervalq.cli import store
+from intervalq.cli import flight, store
 from intervalq.cli.output import printable
 from intervalq.models.errors import InputError
 
@@ -17,10 +17,15 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
+app.command()(flight.demo)
 app.command()(store.synthesize)
 app.command()(store.inspect)
 app.command()(store.verify)
 app.command()(store.query)
+app.command()(flight.select)
+app.command()(flight.simulate)
+app.command()(flight.campaign)
+app.command()(flight.margins)
 
 
 def main() -> None:

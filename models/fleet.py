@@ -127,8 +127,8 @@ class FleetFile(UnitTable):
     estimation_error: EstimationError = EstimationError()
     noise: Sensors = Sensors()
     bias: Biases = Biases()
-    conditions: dict[str, ConditionTable] = {}
-    failures: dict[str, FailureTable] = {}
+    conditions: dict[str, ConditionTable] = Field(default_factory=dict)
+    failures: dict[str, FailureTable] = Field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)

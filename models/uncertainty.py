@@ -17,9 +17,8 @@ from intervalq.models.probing import probe_response, probe_steps
 from intervalq.models.problem import Disturbance, LinearProblem, Reserve
 from intervalq.models.setpoint import REACH, Steady, aim, steady_states, unmodelled
 from intervalq.models.signature import with_derivative_errors
-from intervalq.models.units import FOOT
+from intervalq.models.turbulence import GUST_LENGTH
 
-GUST_LENGTH = 1750 * FOOT  # MIL-F-8785C's Dryden scale length above 2,000 ft.
 SPEED_ALLOWANCE = 0.02  # The set point's speed may differ from the trim's by this share, as it does with altitude.
 OFFSET_ALLOWANCE = 0.04  # The share of each limit that is kept for the estimated offsets.
 THRUST_ALLOWANCE = 0.5  # The most of the engines' travel that commands may take and stay certified.

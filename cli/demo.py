@@ -1,0 +1,26 @@
+"""The whole pipeline in one call."""
+
+from pathlib import Path
+
+from intervalq.cli.report import write_report
+from intervalq.models.builtin import builtin
+from intervalq.models.errors import InputError
+from intervalq.simulation.flight import Flight
+from intervalq.simulation.loop import simulate
+from intervalq.synthesis.batch import synthesize
+
+FAILURE = "aileron-reversal"
+SECONDS_EACH = 1.0
+
+
+def run_demo(out: str | Path = "out", *, workers: int | None = None) -> list[Flight]:
+    """Write `controllers.h5` and `report.html` to the folder `out`, and return the flights without and with switching."""
+    out = Path(out)
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{out}: cannot make this folder: {error.strerror}. Choose another.") from None
+    database = synthesize(builtin("fleets")["demo"], out / "controllers.h5", seconds=SECONDS_EACH, workers=workers)
+    flights = [simulate(database, FAILURE, switching=switching) for switching in (False, True)]
+    write_report(out / "report.html", database, flights=flights)
+    return flights

@@ -1,0 +1,242 @@
+"""The commands that fly a database, or ask its selector."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from intervalq.cli import options
+from intervalq.cli.output import percent, print_fields, print_json, print_table, say
+from intervalq.models.errors import InputError
+
+if TYPE_CHECKING:
+    from intervalq.controllers.database import Database
+    from intervalq.simulation.flight import Flight
+    from intervalq.simulation.statistics import Campaign
+
+Condition = Annotated[str | None, Option(metavar="NAME", help="The flight condition.")]
+Plant = Annotated[str | None, Option(metavar="NAME", help="The true aircraft, if it is not the database's own.")]
+Report = Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML report.")]
+Seconds = Annotated[float, Option(metavar="S", help="How long to fly after the failure.")]
+Turbulence = Annotated[str | None, Option(metavar="calm|light|moderate|M/S", help="The gusts' strength.")]
+Level = Annotated[bool, Option("--level", help="Fly wings level, with no turns.")]
+
+
+def demo(
+    out: Annotated[Path, Option(metavar="DIR", help="Where to write controllers.h5 and report.html.")] = Path("out"),
+    workers: options.Workers = None,
+    json: options.Json = False,
+) -> None:
+    """Train a bank of 747 controllers, fly a failure with and without switching, and write a report."""
+    from intervalq.cli.demo import run_demo
+
+    _show_flights(run_demo(out, workers=workers), json)
+    if not json:
+        say(f"\nWrote {out / 'controllers.h5'} and {out / 'report.html'}.")
+
+
+def select(
+    path: options.DatabasePath,
+    estimate: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=VALUE[+-SIGMA]", help="An effector's effectiveness (1 is healthy), or a derivative's change."
+        ),
+    ] = None,
+    condition: Condition = None,
+    json: options.Json = False,
+    more: Annotated[list[str] | None, Argument(hidden=True)] = None,
+) -> None:
+    """Rank the stored models by their distance from an estimate. What is not given counts as not measured."""
+    from intervalq.controllers.database import Database
+    from intervalq.models.bank import choose_bank
+    from intervalq.onboard import selector
+
+    bank = choose_bank(Database.open(path).banks, condition)
+    values, sigmas = {}, {}
+    for given in [*(estimate or []), *(more or [])]:
+        name, _, text = given.partition("=")
+        value, _, sigma = text.partition("+-")
+        if name in values:
+            raise InputError(f'--estimate: "{name}" is given twice. Remove one.')
+        try:
+            values[name], sigmas[name] = float(value), float(sigma or 0)
+        except ValueError:
+            raise InputError(f'--estimate: "{given}" is not NAME=VALUE. Write, for example, rudder=0.5.') from None
+    if not values:
+        raise InputError(f"Give --estimate NAME=VALUE for any of: {', '.join(bank.parameters)}.")
+    found = selector.select(bank, values, sigmas)
+    if json:
+        return print_json(found)
+    print_table(["model", "distance"], [(ranked.name, round(ranked.distance, 1)) for ranked in found.ranking[:10]])
+    if found.unknown:
+        say("\nThe estimate is near no stored model.")
+
+
+def simulate(
+    path: options.DatabasePath,
+    failure: Annotated[str, Option(metavar="NAME", help="A stored failure, or NAME:SEVERITY.")] = "healthy",
+    seed: options.Seed = 0,
+    plant: Plant = None,
+    no_switching: Annotated[bool, Option("--no-switching", help="Keep the healthy controller throughout.")] = False,
+    condition: Condition = None,
+    at: Annotated[float, Option(metavar="S", help="When the failure strikes.")] = 15.0,
+    seconds: Seconds = 60.0,
+    turbulence: Turbulence = "light",
+    level: Level = False,
+    report: Annotated[Path | None, Option(metavar="FILE", help="Write a report with and without switching.")] = None,
+    json: options.Json = False,
+) -> None:
+    """Fly one failure in closed loop on the nonlinear aircraft."""
+    from intervalq.controllers.database import Database
+    from intervalq.simulation import loop
+
+    database = Database.open(path)
+    flights = [
+        loop.simulate(
+            database,
+            failure,
+            condition=condition,
+            seed=seed,
+            switching=switching,
+            at=at,
+            seconds=seconds,
+            gust_sigma=_gust_sigma(turbulence or "light"),
+            turning=not level,
+            plant=plant,
+        )
+        for switching in (not no_switching, no_switching)[: 2 if report else 1]
+    ]
+    _write_report(report, database, flights, [])
+    _show_flights(flights[:1], json)
+
+
+def campaign(
+    path: options.DatabasePath,
+    runs: Annotated[int, Option(metavar="N", help="How many trials to fly under each variant.")] = 100,
+    seed: options.Seed = 0,
+    plant: Plant = None,
+    failure: Annotated[list[str] | None, Option(metavar="NAME", help="Draw only from these failures.")] = None,
+    condition: Annotated[list[str] | None, Option(metavar="NAME", help="Draw only from these conditions.")] = None,
+    variant: Annotated[
+        list[str] | None, Option(metavar="NAME", help="switching, no-switching, oracle, instant-oracle or mmae.")
+    ] = None,
+    seconds: Seconds = 60.0,
+    turbulence: Turbulence = None,
+    level: Level = False,
+    leave_out: Annotated[bool, Option("--leave-out", help="Keep each run's failure out of the bank.")] = False,
+    replay: Annotated[int | None, Option(min=0, metavar="SEED", help="Fly only the run with this seed.")] = None,
+    report: Report = None,
+    workers: options.Workers = None,
+    scheduler: options.Scheduler = None,
+    scheduler_file: options.SchedulerFile = None,
+    jobqueue: options.Jobqueue = None,
+    job: options.Job = None,
+    wait: options.Wait = None,
+    json: options.Json = False,
+) -> None:
+    """Fly seeded Monte Carlo failures, and compare switching with no switching, an oracle and a rival selector."""
+    from intervalq.controllers.database import Database
+    from intervalq.simulation import campaign as campaigns
+    from intervalq.simulation.plan import Plan
+    from intervalq.simulation.variants import VARIANTS
+
+    database, variants = Database.open(path), variant or tuple(VARIANTS)
+    plan = Plan(
+        conditions=tuple(condition or ()),
+        failures=tuple(failure or ()),
+        gust_sigmas=(_gust_sigma(turbulence),) if turbulence else Plan.gust_sigmas,
+        turning=(False,) if level else Plan.turning,
+        seconds=seconds,
+        leave_out=leave_out,
+    )
+    if replay is not None:
+        flights = campaigns.replay_run(database, replay, plan=plan, variants=variants, plant=plant)
+        _write_report(report, database, flights, [])
+        return _show_flights(flights, json)
+    result = campaigns.campaign(
+        database,
+        runs,
+        seed=seed,
+        plan=plan,
+        variants=variants,
+        plant=plant,
+        progress=True,
+        workers=workers,
+        scheduler=scheduler,
+        scheduler_file=scheduler_file,
+        jobqueue=jobqueue,
+        job=job,
+        wait=wait,
+    )
+    _write_report(report, database, [], [result])
+    if json:
+        return print_json(result.summary())
+    show_campaign(result)
+
+
+def margins(path: options.DatabasePath, condition: Condition = None, json: options.Json = False) -> None:
+    """Sample each scenario's nonlinear mismatch, and find how long its identification may take."""
+    from intervalq.controllers.database import Database
+    from intervalq.simulation import margins as sampled
+
+    found = sampled.margins(Database.open(path), condition)
+    if json:
+        return print_json(found)
+    headers = ["scenario", "standings", *(f"{scale:g} x" for scale in sampled.SCALES), "level", "right", "left"]
+    rows = [[m.scenario, list(m.standings.values()), *map(percent, m.inside.values()), *m.hand_over] for m in found]
+    print_table(
+        headers, rows, "Mismatch within its bound, by size of envelope; longest hand-over (s), by starting bank"
+    )
+
+
+def _gust_sigma(turbulence: str) -> float:
+    from intervalq.simulation.trial import LIGHT, MODERATE
+
+    named = {"calm": 0.0, "light": LIGHT, "moderate": MODERATE}
+    try:
+        return named[turbulence] if turbulence in named else float(turbulence)
+    except ValueError:
+        raise InputError(f'--turbulence: "{turbulence}" is not known. Use {", ".join(named)}, or m/s.') from None
+
+
+def _write_report(
+    path: Path | None, database: "Database", flights: list["Flight"], campaigns: list["Campaign"]
+) -> None:
+    if path:
+        from intervalq.cli.report import write_report
+
+        write_report(path, database, flights=flights, campaigns=campaigns)
+
+
+def _show_flights(flights: list["Flight"], json: bool) -> None:
+    summaries = [flight.summary() for flight in flights]
+    if json:
+        return print_json(summaries[0] if len(summaries) == 1 else summaries)
+    for flight, summary in zip(flights, summaries, strict=True):
+        summary["certified_share"] = percent(summary["certified_share"])
+        say()
+        print_fields({key.replace("_", " "): value for key, value in summary.items() if key != "events"})
+        for event in flight.events:
+            say(f"{event.time:8.1f} s  {event.message}")
+
+
+def show_campaign(result: "Campaign") -> None:
+    """Print a campaign's tables."""
+    tables = {variant: result.statistics(variant) for variant in result.variants}
+    rows = [
+        [key.replace("_", " ")]
+        + [
+            "-" if math.isnan((e := t[key]).value) else f"{e.value:.3g} ({e.low:.3g} to {e.high:.3g})"
+            for t in tables.values()
+        ]
+        for key in tables[result.variants[0]]
+    ]
+    print_table(["", *tables], rows, f"{len(result.runs)} runs, with 95 % intervals")
+    for title, found in ("By failure", result.by_failure(result.variants[0])), ("Losses", result.losses()):
+        if found:
+            headers = [key.replace("_", " ") for key in found[0]]
+            print_table(
+                headers, [[str(v) if k == "seed" else v for k, v in row.items()] for row in found], f"\n{title}"
+            )

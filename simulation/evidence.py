@@ -1,0 +1,74 @@
+"""Whether an aircraft that the oracle lost could have been saved at all."""
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import linprog
+
+from intervalq.models import airframe as af
+from intervalq.models.actuators import HALF_STEPS, POSITION, SPOOL, actuator_limits, drive, settled
+from intervalq.models.airframe import Airframe
+from intervalq.models.arrays import Floats
+from intervalq.models.bank import Trim
+from intervalq.models.failures import damage
+from intervalq.models.linearize import linearize
+from intervalq.models.problem import discretize
+from intervalq.models.trim import NoTrim, trim
+from intervalq.simulation import loss
+from intervalq.simulation.flight import Flight
+from intervalq.simulation.plant import starting_point
+from intervalq.simulation.variants import ORACLE_DELAY
+
+UNEXPLAINED = "none: a plan within the limits exists"
+_HORIZON = 30.0
+
+
+def evidence(flight: Flight) -> str:
+    """A failed trim or an infeasible program, or else `UNEXPLAINED`.
+
+    The program asks for any commands at all, from the moment that the oracle is told, that keep the linearized damaged
+    aircraft from being lost for 30 s in calm air. It has every working effector, with its travel, rate and lag.
+    """
+    bank, trial = flight.bank, flight.trial
+    damaged = damage(bank.airframe, trial.failure)
+    try:
+        steady = trim(damaged, *starting_point(bank, trial), bank.trim)
+    except NoTrim as error:
+        return f"no trim: {error}"
+    told = min(round((trial.failure_time + ORACLE_DELAY) / bank.dt), len(flight.time) - 1)
+    actuators, path = settled(damaged, flight.commands[0], bank.dt), np.zeros((HALF_STEPS + 1, len(steady.commands)))
+    for commands in flight.commands[:told]:
+        drive(actuator_limits(damaged), damaged.surface_count, actuators, commands, bank.dt, path)
+    departures = actuators - steady.commands
+    motions = (flight.truth[told, : af.ALTITUDE + 1] - steady.state)[: af.ALTITUDE]
+    start = np.concatenate([motions, departures[POSITION], departures[SPOOL, damaged.surface_count :]])
+    return UNEXPLAINED if _feasible(damaged, steady, start, bank.dt) else "infeasible: no commands keep the limits"
+
+
+def _feasible(airframe: Airframe, steady: Trim, start: Floats, dt: float) -> bool:
+    """The states are the motions, the effectors and the engines' spools; the inputs are rates and throttles."""
+    linear, count, surfaces = linearize(airframe, steady), len(steady.commands), airframe.surface_count
+    n, lag = len(start), airframe.effectors[-1].lag + airframe.engine_delay / 2
+    A, B = np.zeros((n, n)), np.zeros((n, count))
+    A[:8, : 8 + count] = np.hstack([linear.A, linear.B])
+    B[8 + np.arange(surfaces), np.arange(surfaces)] = 1
+    for e in range(surfaces, count):
+        level, spool = 8 + e, 8 + count + e - surfaces
+        A[level, level], A[level, spool], A[spool, spool], B[spool, e] = -1 / lag, 1 / lag, -1 / lag, 1 / lag
+    A, B = discretize(A, B, dt)
+
+    travel = np.array(airframe.travel) - steady.commands
+    states = np.full((2, n), np.inf) * [[-1], [1]]
+    states[:, af.PITCH] = loss.PITCH_RANGE
+    states[:, af.BETA], states[:, af.BANK] = np.outer([-1, 1], [loss.MAX_SIDESLIP, loss.MAX_BANK]).T
+    states[:, :8] -= steady.state[:8]
+    states[:, 8 : 8 + surfaces] = travel[:, :surfaces]
+    rates = np.outer([-1, 1], [e.rate for e in airframe.effectors])
+    inputs = np.where(np.arange(count) < surfaces, rates, travel)
+
+    steps = round(_HORIZON / dt)
+    dynamics = sparse.hstack(
+        [sparse.eye(steps * n) - sparse.kron(sparse.eye(steps, k=-1), A), -sparse.kron(sparse.eye(steps), B)]
+    )
+    bounds = np.hstack([np.tile(states, steps), np.tile(inputs, steps)]).T
+    known = np.pad(A @ start, (0, (steps - 1) * n))
+    return linprog(np.zeros(len(bounds)), A_eq=dynamics, b_eq=known, bounds=bounds).status != 2

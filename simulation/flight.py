@@ -1,0 +1,104 @@
+"""The record of one closed-loop flight."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from intervalq.models.arrays import Floats, Integers
+from intervalq.models.bank import Bank
+from intervalq.onboard.status import Event, Kind, Status
+from intervalq.simulation.plant import TRUTH
+from intervalq.simulation.trial import Trial
+
+STATUSES = tuple(Status)
+
+
+@dataclass(frozen=True, eq=False)
+class Flight:
+    """One row for each frame, up to the end or to the loss of the aircraft.
+
+    Attributes
+    ----------
+    variant
+        Who chose the controller: "switching", "no-switching", "oracle", "instant-oracle" or "mmae".
+    truth, measurements
+        Columns as in `TRUTH` and `Measurement`.
+    states, parameters, deviations
+        The filter's motion up to the altitude, its `bank.parameters`, and their standard deviations.
+    commands
+        The effectors' commands for the frame that follows.
+    wanted_bank
+        The commanded bank. The commanded flight path is level.
+    selections, statuses
+        Indices into `bank.scenarios` and `STATUSES`.
+    right
+        The stored model nearest to the true aircraft, and those that tie with it.
+    loss
+        Why the aircraft was lost, or "".
+    """
+
+    bank: Bank
+    trial: Trial
+    variant: str
+    time: Floats
+    truth: Floats
+    measurements: Floats
+    states: Floats
+    parameters: Floats
+    deviations: Floats
+    commands: Floats
+    wanted_bank: Floats
+    selections: Integers
+    statuses: Integers
+    events: tuple[Event, ...]
+    right: tuple[str, ...]
+    loss: str
+
+    def true(self, name: str) -> Floats:
+        """One column of the truth."""
+        return self.truth[:, TRUTH.index(name)]
+
+    @property
+    def lost(self) -> bool:
+        return bool(self.loss)
+
+    @property
+    def selected(self) -> str:
+        """The model that was held at the end."""
+        return self.bank.scenarios[self.selections[-1]].name
+
+    @property
+    def seconds_to_select(self) -> float | None:
+        """From the failure until a right model was selected for good, or None if none was."""
+        wrong = ~np.isin(self.selections, [self.bank.names.index(name) for name in self.right])
+        if wrong[-1]:
+            return None
+        settled = self.time[np.flatnonzero(wrong)[-1] + 1] if wrong.any() else -math.inf
+        return round(max(float(settled) - self.trial.failure_time, 0.0), 6)
+
+    @property
+    def switches(self) -> list[Event]:
+        return [event for event in self.events if event.kind is Kind.SWITCH]
+
+    @property
+    def warnings(self) -> list[Event]:
+        return [event for event in self.events if event.kind is not Kind.SWITCH]
+
+    def summary(self) -> dict[str, Any]:
+        """What `intervalq simulate` shows."""
+        return {
+            "failure": self.trial.failure.name,
+            "condition": self.trial.condition,
+            "variant": self.variant,
+            "lost": self.lost,
+            "loss": self.loss or None,
+            "selected": self.selected,
+            "right": list(self.right),
+            "seconds_to_select": self.seconds_to_select,
+            "switches": len(self.switches),
+            "warnings": len(self.warnings),
+            "certified_share": float(np.mean(self.statuses == 0)),
+            "events": [event._asdict() for event in self.events],
+        }

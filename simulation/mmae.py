@@ -1,0 +1,116 @@
+"""The rival selector: a multiple-model adaptive estimator, with one Kalman filter for each stored model.
+
+It is given every advantage that we know of. Each filter has the nonlinear model, bias states and the steady gain for
+the true strength of the turbulence. A model that falls far behind restarts from the leader's state, so none is locked
+out, and none has soaked its own failure into its biases by the time that failure comes.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+from numba import njit
+
+from intervalq.identification.ekf import CALMEST, AircraftFilter
+from intervalq.identification.process import BIASED, BIASES, GUSTS, PARAMETERS, coast, observation, read_sensors
+from intervalq.models.actuators import actuator_limits, drive
+from intervalq.models.arrays import Floats
+from intervalq.models.bank import Bank
+from intervalq.models.dynamics import OFFSETS, OUTPUTS, motion, pack
+
+# In minus twice the log-likelihood.
+MARGIN = 25.0
+FLOOR = 20.0  # How far a model may fall behind the leader before it restarts.
+DWELL = 0.35
+BIAS_DRIFT = 0.05  # The offsets' random walk in a second, as a share of their tolerance.
+ERROR_NOISE = 3.0  # The motion's noise, as a multiple of the EKF's, which has parameters to take up the errors.
+
+
+@lru_cache(maxsize=16)
+def _steady_filters(bank: Bank, gust_sigma: float) -> tuple[Floats, Floats, Floats]:
+    """Each model's gain, inverse innovation covariance, and the log of that covariance's determinant."""
+    gains, inverses, sizes = [], [], []
+    for scenario, signature, spread in zip(bank.scenarios, bank.signatures, bank.spreads, strict=True):
+        steady = scenario.trim or bank.trim
+        ekf = AircraftFilter(bank, np.array(steady.state), np.array(steady.commands))
+        ekf.x[ekf.parameters], ekf.gust_variance[:] = signature, max(gust_sigma, CALMEST) ** 2
+        drifting = np.arange(len(signature)) < len(OFFSETS)
+        ekf.noise[:GUSTS] *= ERROR_NOISE**2
+        ekf.noise[ekf.parameters] = drifting * BIAS_DRIFT**2 * (bank.tolerance**2 + spread**2) * bank.dt
+        ekf.P[ekf.parameters, ekf.parameters] *= drifting
+        ekf.predict_x(np.array(steady.commands))
+        observation(*ekf.packed, ekf.x, ekf.path[-1], ekf.sigma, ekf.H, ekf.expected)
+        P, F, H = ekf.P, ekf.F, ekf.H
+        for _ in range(100):
+            P = F @ P @ F.T + ekf.Q
+            inverse = np.linalg.inv(H @ P @ H.T + ekf.R)
+            gain = P @ H.T @ inverse
+            P = P - gain @ H @ P
+            P = (P + P.T) / 2
+        gains.append(gain)
+        inverses.append(inverse)
+        sizes.append(-np.linalg.slogdet(inverse)[1])
+    return np.array(gains), np.array(inverses), np.array(sizes)
+
+
+class MultipleModel:
+    """`selected` is the index of the model in use."""
+
+    def __init__(self, bank: Bank, gust_sigma: float, start: AircraftFilter) -> None:
+        self._bank, self._filters = bank, _steady_filters(bank, gust_sigma)
+        self._signatures, self._noise = np.array(bank.signatures), np.array(bank.assumptions.noise)
+        self._states = np.tile(start.x, (len(bank.scenarios), 1))
+        self._states[:, PARAMETERS:-BIASES] += bank.signatures
+        self._aliases = np.array([np.inf if scenario.same_as else 0.0 for scenario in bank.scenarios])
+        self._costs = np.where(np.arange(len(bank.scenarios)) == 0, 0.0, FLOOR)
+        self._limits, self._actuators = actuator_limits(bank.airframe), start.actuators.copy()
+        self._path = start.path.copy()
+        self.selected, self._ahead = 0, 0.0
+
+    def step(self, z: Floats, commands: Floats, used: Floats) -> None:
+        """Take in the readings that are marked as `used`, a frame after the effectors were given `commands`."""
+        bank = self._bank
+        drive(self._limits, bank.airframe.surface_count, self._actuators, commands, bank.dt, self._path)
+        _step(
+            *pack(bank.airframe),
+            self._states,
+            self._path,
+            bank.dt,
+            np.nan_to_num(z),
+            self._noise * used,
+            *self._filters,
+            self._costs,
+        )
+        leader = int((self._costs + self._aliases).argmin())
+        self._costs -= self._costs[leader]
+        self._ahead = self._ahead + bank.dt if self._costs[self.selected] >= MARGIN else 0.0
+        if self._ahead > DWELL:
+            self.selected, self._ahead = leader, 0.0
+        # The model in use is not restarted, so that a rival's lead over it can grow to the margin.
+        behind = ~(self._costs <= FLOOR)
+        behind[self.selected] = False
+        self._costs[behind] = FLOOR
+        self._states[behind] = self._states[leader]
+        self._states[behind, PARAMETERS:-BIASES] += self._signatures[behind] - self._signatures[leader]
+
+
+@njit(cache=True, fastmath=True, error_model="numpy")
+def _step(
+    body: Floats, table: Floats, jets: Floats, states: Floats, path: Floats, dt: float, z: Floats, sigma: Floats,
+    gains: Floats, inverses: Floats, sizes: Floats, costs: Floats,
+) -> None:  # fmt: skip
+    outputs, y = np.zeros(OUTPUTS), np.zeros(len(sigma))
+    for m in range(len(states)):
+        x = states[m]
+        coast(body, table, jets, x, path, dt)
+        motion(body, table, jets, x[:GUSTS], path[-1], x[GUSTS:PARAMETERS], x[PARAMETERS:-BIASES], outputs)
+        read_sensors(x, outputs, y)
+        for k, i in enumerate(BIASED):
+            y[i] += x[k - BIASES]
+        for i in range(len(y)):
+            y[i] = (z[i] - y[i]) / sigma[i] if sigma[i] > 0 else 0.0
+        costs[m] += sizes[m]
+        for j in range(len(y)):
+            for i in range(len(y)):
+                costs[m] += y[i] * inverses[m, i, j] * y[j]
+            for i in range(len(x)):
+                x[i] += gains[m, i, j] * y[j]

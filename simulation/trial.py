@@ -1,0 +1,100 @@
+"""Everything that decides one flight."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from intervalq.models.bank import Bank
+from intervalq.models.errors import InputError
+from intervalq.models.failure_table import check_targets
+from intervalq.models.failures import HEALTHY, Failure
+from intervalq.models.toml_input import suggest
+from intervalq.models.units import FOOT
+
+# Gust deviations. Both are assumed, and used at every altitude.
+LIGHT = 3.1 * FOOT
+MODERATE = 7.5 * FOOT
+SECONDS_AFTER_FAILURE = 60.0
+MAX_SECONDS = 100 * 3600.0
+
+
+@dataclass(frozen=True)
+class Strike:
+    time: float
+    failure: Failure
+
+    def progress(self, time: float) -> float:
+        """How far the failure has developed, from 0 to 1."""
+        since = time - self.time + 1e-9
+        return 0.0 if since < 0 else min(since / max(self.failure.onset_seconds, 1e-12), 1.0)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A flight to be flown.
+
+    `banks` lists the times at which the commanded bank starts to roll to new values. `airspeed` is the equivalent
+    airspeed to start at and to hold, or None for the condition's, and `height` is added to the condition's altitude.
+    Each derivative is off by an error drawn uniformly within `model_error`. The selector must do without the
+    scenarios that are `left_out`.
+    """
+
+    condition: str
+    strikes: tuple[Strike, ...]
+    seed: int = 0
+    gust_sigma: float = LIGHT
+    banks: tuple[tuple[float, float], ...] = ()
+    airspeed: float | None = None
+    height: float = 0.0
+    model_error: float = 0.05
+    seconds: float = SECONDS_AFTER_FAILURE
+    left_out: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        times = [self.seconds, *(strike.time for strike in self.strikes)]
+        if not all(0 <= time <= MAX_SECONDS for time in times):
+            raise InputError(f"A flight's times must be from 0 to {MAX_SECONDS:.0f} s. Change them.")
+        if not 0 <= self.gust_sigma <= 20:
+            raise InputError(f"The gusts' deviation is {self.gust_sigma:g} m/s. Give one from 0 to 20.")
+
+    @property
+    def failure_time(self) -> float:
+        """When the last failure strikes. The flight lasts `seconds` from then."""
+        return max((strike.time for strike in self.strikes), default=0.0)
+
+    @property
+    def failure(self) -> Failure:
+        """All the failures as one."""
+        failures = [strike.failure for strike in self.strikes] or [Failure(HEALTHY)]
+        effects = tuple(effect for failure in failures for effect in failure.effects)
+        return replace(failures[0], name=" + ".join(failure.name for failure in failures), effects=effects)
+
+    def random(self, purpose: str) -> np.random.Generator:
+        """A stream of its own for each purpose, so that flights that are compared meet the same weather and noise."""
+        return np.random.default_rng([self.seed, *purpose.encode()])
+
+
+def turns(random: np.random.Generator, seconds: float) -> tuple[tuple[float, float], ...]:
+    """Banks of 10 to 20 deg to alternate sides, each held for 15 to 25 s."""
+    count = int(seconds / 15) + 1
+    times = 3 + np.cumsum([0, *random.uniform(15, 25, count - 1)])
+    banks = random.choice([-1, 1]) * (-1) ** np.arange(count) * np.radians(random.uniform(10, 20, count))
+    return tuple(zip(times.tolist(), banks.tolist(), strict=True))
+
+
+def find_failure(bank: Bank, name: str) -> Failure:
+    """A stored failure by name, or one of a stored kind at another severity, as in "rudder-jam:7.5"."""
+    failures = {scenario.name: scenario.failure for scenario in bank.scenarios}
+    if name in failures:
+        return failures[name]
+    family, _, text = name.partition(":")
+    relative = next((f for f in failures.values() if f.family == family and f.effects), None)
+    try:
+        severity = float(text)
+    except ValueError:
+        severity = math.nan
+    if relative is None or not math.isfinite(severity):
+        raise InputError(f'There is no failure "{name}" at "{bank.name}". {suggest(name, list(failures))}')
+    check_targets(relative.at(severity), bank.airframe, bank.name)
+    return relative.at(severity)
