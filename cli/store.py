@@ -109,9 +109,8 @@ def verify(path: options.DatabasePath, json: options.Json = False) -> None:
         rows = ((row.name, row.standing or "(bank)", not row.faults, "; ".join(row.faults)) for row in verdicts)
         print_table(("name", "standing", "holds", "faults"), rows)
         say()
-        say(
-            f"{sum(not row.faults for row in controllers)} of {len(controllers)} certificates hold on their design models."
-        )
+        held = sum(not row.faults for row in controllers)
+        say(f"{held} of {len(controllers)} certificates hold, each for its design model.")
         if any(row.standing != "certified" for row in controllers):
             say('Only a "certified" controller is proved to keep its limits under its stated disturbances.')
     if not holds:

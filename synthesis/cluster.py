@@ -5,12 +5,14 @@ import os
 import pickle
 import queue
 import secrets
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
+from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any, Generic, TypedDict, TypeVar
 
@@ -57,10 +59,11 @@ class Outcome(Generic[Item, Value]):
 
 @dataclass(frozen=True)
 class Pool:
-    """A Dask client, and how many seconds to wait while it has no workers."""
+    """A Dask client, the seconds to wait while it has no workers, and whether they run from our own files."""
 
     client: Client
     wait: float
+    embedded: bool
 
     def map(
         self,
@@ -82,7 +85,7 @@ class Pool:
         running: dict[str, tuple[Future, Item]] = {}
         finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
         name = f"intervalq-{secrets.token_hex(6)}"
-        task, ours = _task(), release()
+        task, ours = _task(), None if self.embedded else release()
         threads, checked, last_seen = 0, -float("inf"), time.monotonic()
 
         def fill() -> None:
@@ -174,14 +177,14 @@ def _progress_bar(shown: bool) -> Progress:
     return Progress(*columns, console=console, disable=not shown, redirect_stdout=False, refresh_per_second=2)
 
 
-def _task() -> Callable[[str, bytes], tuple[str, Any]]:
+def _task() -> Callable[[str | None, bytes], tuple[str, Any]]:
     # A nested function travels by value, so a worker that lacks intervalq can say so, and the scheduler needs none.
-    def task(expected: str, call: bytes) -> tuple[str, Any]:
+    def task(expected: str | None, call: bytes) -> tuple[str, Any]:
         try:
             from intervalq.synthesis import cluster, versions
         except ImportError as error:
             return "other version", f"no working intervalq ({error})"
-        return cluster.run(call) if versions.release() == expected else ("other version", versions.release())
+        return ("other version", versions.release()) if expected and expected != versions.release() else cluster.run(call)
 
     return task
 
@@ -273,13 +276,13 @@ def connect(
             client = stack.enter_context(_remote_client(scheduler, scheduler_file, wait))
         elif client is None:
             if jobqueue is None:
-                cluster = stack.enter_context(_local_cluster(min(workers or dask.system.CPU_COUNT, max(tasks, 1))))
+                cluster = _start_local(stack, min(workers or dask.system.CPU_COUNT, max(tasks, 1)))
             else:
                 cluster = stack.enter_context(job_cluster(jobqueue, job or ()))
                 jobs = min(workers or 1, max(tasks, 1))
                 cluster.adapt(minimum_jobs=jobs, maximum_jobs=jobs)  # Unlike scale(), this replaces jobs that end.
             client = stack.enter_context(Client(cluster, set_as_default=False))
-        yield Pool(client, wait)
+        yield Pool(client, wait, embedded=all(place is None for place in places.values()))
 
 
 def _remote_client(address: str | None, file: str | os.PathLike[str] | None, wait: float) -> Client:
@@ -297,29 +300,36 @@ def _remote_client(address: str | None, file: str | os.PathLike[str] | None, wai
         ) from None
 
 
-@contextmanager
-def _local_cluster(workers: int) -> Iterator[LocalCluster]:
+def _start_local(stack: ExitStack, workers: int) -> LocalCluster:
     """Single-threaded worker processes that listen on loopback only. Dask's nanny makes their BLAS single-threaded."""
     # A spawned process runs the user's script again unless the main module calls itself "__main__", as a package's
     # __main__.py does. Workers need nothing from the script, so this spares it an `if __name__ == "__main__"` guard.
     main = sys.modules["__main__"]
-    spec, main.__spec__ = main.__spec__, ModuleSpec("__main__", None)
-    try:
-        with (
-            dask.config.set({"distributed.worker.profile.enabled": False}),
-            LocalCluster(
-                n_workers=workers,
-                threads_per_worker=1,
-                host=LOOPBACK,
-                dashboard_address=f"{LOOPBACK}:0",
-                worker_dashboard_address=f"{LOOPBACK}:0",
-                memory_limit=MEMORY_LIMIT // workers,
-                silence_logs=logging.CRITICAL,
-            ) as cluster,
-        ):
-            yield cluster
-    finally:
-        main.__spec__ = spec
+    stack.callback(setattr, main, "__spec__", main.__spec__)
+    main.__spec__ = ModuleSpec("__main__", None)
+    stack.enter_context(dask.config.set({"distributed.worker.profile.enabled": False}))
+    with _deaf_to_ctrl_c():
+        cluster = LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host=LOOPBACK,
+            dashboard_address=f"{LOOPBACK}:0",
+            worker_dashboard_address=f"{LOOPBACK}:0",
+            memory_limit=MEMORY_LIMIT // workers,
+            silence_logs=logging.CRITICAL,
+        )
+        return stack.enter_context(cluster)
+
+
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """Hold Ctrl-C back until the block ends. What starts in the block never gets it, and is stopped by the client."""
+    with ExitStack() as stack:
+        if sys.platform != "win32":
+            resource_tracker.ensure_running()  # Starting it would unblock the signal.
+            before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
+        yield
 
 
 def job_cluster(queue_name: str, options: Sequence[str]) -> Any:

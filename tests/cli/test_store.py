@@ -19,7 +19,7 @@ def path(tmp_path, cart_controller):
 def test_synthesize_records_a_failure_with_no_trim_and_says_so_in_its_status(command, tmp_path):
     fleet, path = tmp_path / "fleet.toml", tmp_path / "fleet.h5"
     fleet.write_text(
-        'aircraft = "b747"\n[conditions.cruise]\n[failures]\nstuck = { kind = "jam", surface = "rudder", angle_deg = 10 }'
+        'aircraft = "b747"\n[conditions.cruise]\n[failures.stuck]\nkind = "jam"\nsurface = "rudder"\nangle_deg = 10'
     )
     run = command("synthesize", fleet, "-o", path, "--experiments", 1, "--workers", 1, "--json")
     assert run.returncode == 3
