@@ -12,7 +12,7 @@ from intervalq.models.problem import LinearProblem
 from intervalq.synthesis.experiment import CONTRACTION, Plant, derive_plane, enters, fly, link
 from intervalq.synthesis.memory import Memory
 import os, json
-T = dict(pick=0.25, loss=0.3, over=0.3, lam=0.3, lamc=0.03, overc=0.0, grad=1.0, edge=0.5, plane=0.2, scans=4, ceil=2.0, snap=0.0, floor=0.0)
+T = dict(pick=0.25, loss=0.1, over=3.0, lam=0.7, lamc=10.0, overc=1.0, grad=1.0, edge=0.35, plane=0.2, scans=4, ceil=2.0, snap=0.0, floor=0.0)
 T.update(json.loads(os.environ.get("T", "{}")))
 
 ITERATIONS = 600
@@ -107,7 +107,7 @@ class Learner:
 
     def choose_horizon(self) -> None:
         """Take the shortest horizon after which the law alone keeps the limits, from nearly all of some hard starts."""
-        starts = 1.3 * self.draw(16)
+        starts = 4 * self.draw(16)
         for horizon in 40, 60, 80, 120, 160, 240, MAX_HORIZON:
             self.set_horizon(horizon)
             model = self._nearby(T["lam"])[0]
