@@ -8,6 +8,9 @@ from typer import Argument, Option
 DatabasePath = Annotated[Path, Argument(metavar="DB", help="A database that `synthesize` wrote.", show_default=False)]
 Json = Annotated[bool, Option("--json", help="Print only JSON on standard output.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="The seed of all random choices.")]
+Export = Annotated[
+    Path | None, Option(metavar="PATH", help="Also write the results: FILE.csv, FILE.h5, or a folder of CSV files.")
+]
 Workers = Annotated[
     int | None,
     Option(metavar="N", help="Local processes (default: one a core), or jobs with --jobqueue."),

@@ -153,3 +153,33 @@ def query(
             ((number, *bounds, *action) for number, (*bounds, action) in enumerate(rows, 1)),
             title=f"{name} ({chosen.standing})",
         )
+
+
+def report(
+    path: options.DatabasePath,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE.html", help="The report to write.")],
+    controller: Annotated[list[str] | None, Option(metavar="NAME", help="Plot these controllers.")] = None,
+    failure: Annotated[list[str] | None, Option(metavar="NAME", help="Fly these, with and without switching.")] = None,
+    runs: Annotated[int, Option(min=0, metavar="N", help="Add a campaign of this many runs.")] = 0,
+    seed: options.Seed = 0,
+    export: options.Export = None,
+    json: options.Json = False,
+) -> None:
+    """Write an HTML report that works offline."""
+    from intervalq.cli import report as reports
+    from intervalq.controllers.database import Database
+
+    database, flights, campaigns = Database.open(path), [], []
+    if failure or runs:
+        from intervalq.simulation.campaign import campaign
+        from intervalq.simulation.loop import simulate
+
+        flights = [simulate(database, name, seed=seed, switching=on) for name in failure or () for on in (True, False)]
+        campaigns = [campaign(database, runs, seed=seed, progress=True)] if runs else []
+    reports.write_report(output, database, flights, campaigns, controllers=controller)
+    if export:
+        reports.export(export, database, flights, campaigns)
+    if json:
+        print_json({"report": output, "export": export})
+    else:
+        say(f"Wrote {output}{f' and {export}' if export else ''}.")

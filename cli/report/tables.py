@@ -1,0 +1,95 @@
+"""Results as flat tables, with the unit in each column's name."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from intervalq.controllers.database import Database
+from intervalq.identification.measurement import Measurement
+from intervalq.onboard.status import Status
+
+if TYPE_CHECKING:
+    from intervalq.simulation.flight import Flight
+    from intervalq.simulation.statistics import Campaign
+
+Row = dict[str, Any]
+Table = Mapping[str, Any]
+"""Columns of equal length, by name."""
+
+_UNITS = {"airspeed": "mps", "climb_rate": "mps", "altitude": "m"}
+_UNITS |= dict.fromkeys(("ax", "ay", "az"), "mps2") | dict.fromkeys("pqr", "dps")
+
+
+def all_tables(database: Database, flights: "Sequence[Flight]", campaigns: "Sequence[Campaign]") -> dict[str, Table]:
+    """Every table that has rows, by name, the most particular first."""
+    tables = {f"flight-{number}": flight_table(flight) for number, flight in enumerate(flights, 1)}
+    rows = {"flights": [{"flight": n} | _scalars(flight.summary()) for n, flight in enumerate(flights, 1)]}
+    rows["events"] = [{"flight": n} | e._asdict() for n, flight in enumerate(flights, 1) for e in flight.events]
+    for number, campaign in enumerate(campaigns, 1):
+        rows[f"campaign-{number}-runs"] = run_rows(campaign)
+        rows[f"campaign-{number}-statistics"] = [
+            {"variant": variant, "figure": figure} | asdict(estimate)
+            for variant in campaign.variants
+            for figure, estimate in campaign.statistics(variant).items()
+        ]
+    rows["controllers"] = [_scalars(database.describe(name)) for name in database.controllers]
+    rows["scenarios"] = scenario_rows(database)
+    return tables | {name: _columns(found) for name, found in rows.items() if found}
+
+
+def _scalars(row: Row) -> Row:
+    return {key: value for key, value in row.items() if not isinstance(value, dict | list)}
+
+
+def _columns(rows: Sequence[Row]) -> Table:
+    return {name: [row.get(name) for row in rows] for name in dict.fromkeys(name for row in rows for name in row)}
+
+
+def scenario_rows(database: Database) -> list[Row]:
+    """Each scenario with its controllers, and where the model of its aircraft still trims."""
+    rows = []
+    for condition, bank in database.banks.items():
+        for scenario in bank.scenarios:
+            row: Row = {"condition": condition, "failure": scenario.name, "reason": scenario.reason}
+            row |= {f"{axis}_controller": name for axis, name in scenario.controllers.items()}
+            if advice := scenario.advice:
+                row["min_airspeed_mps"], row["max_bank_deg"] = advice.min_airspeed, math.degrees(advice.max_bank)
+                row["holds_height"] = advice.holds_height
+            rows.append(row)
+    return rows
+
+
+def run_rows(campaign: "Campaign") -> list[Row]:
+    """Each run under each variant."""
+    return [
+        _scalars(vars(run)) | {"variant": variant} | _scalars(vars(score)) | {"warnings": sum(score.warnings.values())}
+        for run in campaign.runs
+        for variant, score in run.scores.items()
+    ]
+
+
+def flight_table(flight: "Flight") -> Table:
+    """A row for each frame. The sensors and the commands come first, as a log that `replay` reads."""
+    bank, statuses = flight.bank, [str(status) for status in Status]
+    table: dict[str, Any] = {"t_s": flight.time, **_signals(flight.measurements, "")}
+    for index, (name, commands) in enumerate(zip(bank.airframe.effector_names, flight.commands.T, strict=True)):
+        surface = index < bank.airframe.surface_count
+        table |= {f"{name}_command_deg": np.degrees(commands)} if surface else {f"{name}_command": commands}
+    table |= _signals(flight.truth, "true_")
+    table["wanted_bank_deg"] = np.degrees(flight.wanted_bank)
+    table["selected"] = [bank.scenarios[index].name for index in flight.selections]
+    table["status"] = [statuses[index] for index in flight.statuses]
+    for index, name in enumerate(bank.parameters):
+        table[f"{name}_change"], table[f"{name}_sigma"] = flight.parameters[:, index], flight.deviations[:, index]
+    return table
+
+
+def _signals(values: np.ndarray, prefix: str) -> Table:
+    units = {name: _UNITS.get(name, "deg") for name in Measurement._fields}
+    return {
+        f"{prefix}{name}_{unit}": np.degrees(column) if unit in ("deg", "dps") else column
+        for (name, unit), column in zip(units.items(), values.T, strict=False)
+    }
