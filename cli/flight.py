@@ -86,6 +86,7 @@ def simulate(
     turbulence: Turbulence = "light",
     level: Level = False,
     report: Annotated[Path | None, Option(metavar="FILE", help="Write a report with and without switching.")] = None,
+    export: options.Export = None,
     json: options.Json = False,
 ) -> None:
     """Fly one failure in closed loop on the nonlinear aircraft."""
@@ -108,7 +109,7 @@ def simulate(
         )
         for switching in (not no_switching, no_switching)[: 2 if report else 1]
     ]
-    _write_report(report, database, flights, [])
+    _write_results(report, export, database, flights, [])
     _show_flights(flights[:1], json)
 
 
@@ -128,6 +129,7 @@ def campaign(
     leave_out: Annotated[bool, Option("--leave-out", help="Keep each run's failure out of the bank.")] = False,
     replay: Annotated[int | None, Option(min=0, metavar="SEED", help="Fly only the run with this seed.")] = None,
     report: Report = None,
+    export: options.Export = None,
     workers: options.Workers = None,
     scheduler: options.Scheduler = None,
     scheduler_file: options.SchedulerFile = None,
@@ -153,7 +155,7 @@ def campaign(
     )
     if replay is not None:
         flights = campaigns.replay_run(database, replay, plan=plan, variants=variants, plant=plant)
-        _write_report(report, database, flights, [])
+        _write_results(report, export, database, flights, [])
         return _show_flights(flights, json)
     result = campaigns.campaign(
         database,
@@ -170,7 +172,7 @@ def campaign(
         job=job,
         wait=wait,
     )
-    _write_report(report, database, [], [result])
+    _write_results(report, export, database, [], [result])
     if json:
         return print_json(result.summary())
     show_campaign(result)
@@ -201,13 +203,16 @@ def _gust_sigma(turbulence: str) -> float:
         raise InputError(f'--turbulence: "{turbulence}" is not known. Use {", ".join(named)}, or m/s.') from None
 
 
-def _write_report(
-    path: Path | None, database: "Database", flights: list["Flight"], campaigns: list["Campaign"]
+def _write_results(
+    report: Path | None, export: Path | None, database: "Database", flights: list["Flight"], campaigns: list["Campaign"]
 ) -> None:
-    if path:
-        from intervalq.cli.report import write_report
+    if report or export:
+        from intervalq.cli import report as reports
 
-        write_report(path, database, flights=flights, campaigns=campaigns)
+        if export:
+            reports.export(export, database, flights, campaigns)
+        if report:
+            reports.write_report(report, database, flights, campaigns)
 
 
 def _show_flights(flights: list["Flight"], json: bool) -> None:

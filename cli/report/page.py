@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections import Counter
 from collections.abc import Sequence
 from importlib import resources
@@ -55,7 +56,7 @@ def write_report(
         conditions.setdefault(row["condition"], []).append(row)
     flown = {row.get(f"{axis}_controller") for rows in conditions.values() for row in rows for axis in AXES}
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    environment.filters |= {"cell": cell, "percent": percent, "interval": _interval}
+    environment.filters |= {"cell": cell, "percent": percent, "interval": _interval, "heading": _heading}
     template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
     page = template.render(
         database=database,
@@ -84,10 +85,18 @@ def _default_choice(database: Database, flights: "Sequence[Flight]") -> list[str
     return list(distinct.values())[:PLOTTED]
 
 
+def _heading(key: str) -> str:
+    return re.sub(r" (m|deg)$", r" (\1)", key.replace("_", " "))
+
+
 def _interval(estimate: "Estimate", figure: str) -> tuple[str, str]:
     """An estimate and its interval in words. A figure that names no unit is a share."""
     if math.isnan(estimate.value):
         return "-", ""
+    if math.isinf(estimate.low):
+        return "never", ""
     is_share = not figure.endswith(("_m", "_deg", "_select", "_hour", "_run"))
-    value, low, high = (f"{x * 100 if is_share else x:.3g}" for x in (estimate.value, estimate.low, estimate.high))
+    value, low, high = (
+        f"{x * 100:.1f}" if is_share else f"{x:.3g}" for x in (estimate.value, estimate.low, estimate.high)
+    )
     return f"{value} %" if is_share else value, f"{low} to {high}"

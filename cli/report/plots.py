@@ -4,7 +4,7 @@ import base64
 import io
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import matplotlib
@@ -89,41 +89,55 @@ def draw_controller(figure: Figure, controller: Controller) -> None:
         _draw_history(panels.pop(0), history)
 
 
-def _draw_slice(axes: Axes, controller: Controller, box: _Box, i: int, j: int) -> None:
-    x, y = np.meshgrid(*(np.linspace(box.low[k], box.high[k], GRID + 2)[1:-1] for k in (i, j)))
-    states = np.tile(box.centre, (x.size, 1))
-    states[:, i], states[:, j] = x.ravel(), y.ravel()
+def _survey(controller: Controller, box: _Box, along: tuple[int, ...], count: int) -> tuple[Floats, Floats]:
+    """Both bounds at the centres of a grid's cells `along` some states, with NaN outside the controller's set."""
+    grids = np.meshgrid(*(box.low[i] + (box.high[i] - box.low[i]) * (np.arange(count) + 0.5) / count for i in along))
+    states = np.tile(box.centre, (grids[0].size, 1))
+    states[:, along] = np.column_stack([grid.ravel() for grid in grids])
     answers = controller.query(states)
     inside = answers.certified if controller.standing == "certified" else np.isfinite(answers.lower)
-    widths = np.ma.masked_where(~inside, answers.upper - answers.lower).reshape(x.shape)
-    extent = (
-        *(box.scale[i] * np.array([box.low[i], box.high[i]])),
-        *(box.scale[j] * np.array([box.low[j], box.high[j]])),
-    )
-    most = float(np.percentile(widths.compressed(), 98)) if inside.any() else 1.0
+    lower, upper = np.where(inside, [answers.lower, answers.upper], np.nan).reshape(2, *grids[0].shape)
+    return lower, upper
+
+
+def _zoomed(controller: Controller, box: _Box, along: tuple[int, ...]) -> tuple[_Box, str]:
+    """The box, shrunk until the set is large enough in it to be seen, and a note for the title if it was."""
+    for zoom in 1, 2, 4, 8, 16, 32, 64:
+        part = replace(
+            box, low=box.centre + (box.low - box.centre) / zoom, high=box.centre + (box.high - box.centre) / zoom
+        )
+        if np.isfinite(_survey(controller, part, along, 11)[0]).mean() > 0.33 ** len(along):
+            return part, f", zoomed {zoom} times" if zoom > 1 else ""
+    return box, ""
+
+
+def _draw_slice(axes: Axes, controller: Controller, box: _Box, i: int, j: int) -> None:
+    box, note = _zoomed(controller, box, (i, j))
+    lower, upper = _survey(controller, box, (i, j), GRID)
+    widths = np.ma.masked_invalid(upper - lower)
+    low, high = box.scale * box.low, box.scale * box.high
+    extent, most = (low[i], high[i], low[j], high[j]), np.percentile(widths.compressed(), 98) if widths.count() else 1.0
     image = axes.imshow(widths, origin="lower", extent=extent, aspect="auto", interpolation="none", vmin=0, vmax=most)
-    axes.figure.colorbar(image, ax=axes, label="upper - lower", extend="max", pad=0.02)
-    title = "Certified set" if controller.standing == "certified" else "Bounded set (not certified)"
-    axes.set(xlabel=box.labels[i], ylabel=box.labels[j], title=title, facecolor="#f1f2f4")
+    axes.figure.colorbar(image, ax=axes, extend="max", pad=0.02, format="%.2g")
+    title = "Certified set" if controller.standing == "certified" else "Set (not certified)"
+    axes.set(xlabel=box.labels[i], ylabel=box.labels[j], title=title + note, facecolor="#f1f2f4")
     axes.grid(False)
 
 
 def _draw_bounds(axes: Axes, controller: Controller, box: _Box, i: int) -> None:
-    states = np.tile(box.centre, (201, 1))
-    states[:, i] = np.linspace(box.low[i], box.high[i], len(states))
-    answers = controller.query(states)
-    bounded = np.isfinite(answers.lower)
-    x, lower, upper = states[:, i] * box.scale[i], *np.where(bounded, [answers.lower, answers.upper], np.nan)
-    axes.fill_between(x, lower, upper, color=BLUE, alpha=0.15, linewidth=0)
-    axes.plot(x, upper, color=ORANGE, label="upper")
-    axes.plot(x, lower, color=BLUE, linestyle="--", label="lower")
+    box, _ = _zoomed(controller, box, (i,))
+    lower, upper = _survey(controller, box, (i,), 201)
+    x = box.scale[i] * np.linspace(box.low[i], box.high[i], 2 * len(lower) + 1)
+    axes.fill_between(x[1::2], lower, upper, color=BLUE, alpha=0.15, linewidth=0)
+    axes.plot(x[1::2], upper, color=ORANGE, label="upper")
+    axes.plot(x[1::2], lower, color=BLUE, linestyle="--", label="lower")
     axes.set(xlabel=box.labels[i], xlim=(x[0], x[-1]), title="Bounds on the optimal value")
-    axes.legend()
+    axes.legend(loc="lower center", fontsize=8)
 
 
 def _draw_history(axes: Axes, history: Floats) -> None:
     experiments, filled, width = history.T
-    axes.plot(experiments, filled, color=GREEN, marker=".", label="share of the limits in the set")
+    axes.plot(experiments, filled, color=GREEN, marker=".", label="share of the box in the set")
     axes.plot(experiments, width, color=BLUE, marker=".", label="mean relative width")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.set(xlabel="experiments", ylim=(0, None), xlim=(0, None), title="Convergence, by sampling")
