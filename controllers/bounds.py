@@ -46,7 +46,7 @@ def tables(proof: Certificate) -> tuple[Table, Table]:
 @kernel
 def floor(s: Record, planes: Table, state: Floats, blocks: int) -> float:
     """The optimistic bound on the cost beyond the quadratic one, from the first `blocks` of planes."""
-    scan(s, planes, state, 0, min(blocks, planes.blocks))
+    scan(s, planes, state, range(blocks))
     best = 0
     for lane in range(LANES):
         if s.best[lane] < s.best[best]:
@@ -63,7 +63,7 @@ def floor(s: Record, planes: Table, state: Floats, blocks: int) -> float:
 def _survey(searches: NDArray[np.void], hull: Table, planes: Table, states: Floats, scans: int, out: Survey) -> None:
     s = searches[0]
     for row in range(len(states)):
-        out.covered[row] = locate(s, hull, states[row], scans, np.inf)
+        out.covered[row] = locate(s, hull, states[row], range(scans), np.inf)
         out.left[row] = left(s)
         for j in range(out.blends.shape[1]):
             out.blends[row, j] = s.blend[j]

@@ -26,6 +26,7 @@ class Stop(StrEnum):
     TIME = "time budget"
     EXPERIMENTS = "experiment budget"
     TARGET = "target reached"
+    CONVERGED = "converged"
     SIZE = "size limit"
 
 

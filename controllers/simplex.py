@@ -83,40 +83,47 @@ def pack(rows: Floats, n: int) -> NDArray[np.float32]:
     padded = np.zeros((-(-len(rows) // LANES) * LANES, packed_width(n) + 1), np.float32)
     padded[:, -1] = FAR
     padded[: len(rows), :n], padded[: len(rows), -1] = rows[:, :n], rows[:, -1]
-    return padded.reshape(-1, LANES, padded.shape[1]).transpose(0, 2, 1).ravel()
+    # Starting on a cache line makes the scan half as fast again.
+    room = np.empty(padded.size + 16, np.float32)
+    packed = room[-room.ctypes.data % 64 // 4 :][: padded.size]
+    packed[:] = padded.reshape(-1, LANES, padded.shape[1]).transpose(0, 2, 1).ravel()
+    return packed.reshape(-1, LANES * padded.shape[1])
 
 
 @njit(inline="always")
-def _scan(s: Record, table: Table, first: int, last: int, width: int) -> None:
-    packed, mirror = table.packed, np.float32(table.mirror)
-    for block in range(first, last):
-        base = np.uint64(block * (width + 1) * LANES)
+def _scan(s: Record, table: Table, blocks: range, width: int) -> None:
+    # Spelt out, because the compiler uses vector instructions only on a loop with no loop inside it.
+    mirror, (a, b, c, d, e, f, g, h, i, j, k, m) = np.float32(table.mirror), s.probe
+    for block in blocks:
+        x = table.packed[np.uint64(block)]
         for lane in range(LANES):
-            dot = np.float32(0)
-            for i in range(width):
-                dot += s.probe[i] * packed[base + np.uint64(i * LANES + lane)]
-            image = mirror * dot
-            value = packed[base + np.uint64(width * LANES + lane)] - (dot if dot > image else image)
-            better = value < s.best[lane]
-            s.best[lane] = value if better else s.best[lane]
-            s.block[lane] = block if better else s.block[lane]
+            dot = a * x[lane] + b * x[lane + LANES] + c * x[lane + 2 * LANES] + d * x[lane + 3 * LANES]
+            if width > 4:
+                dot += e * x[lane + 4 * LANES] + f * x[lane + 5 * LANES]
+            if width > 6:
+                dot += g * x[lane + 6 * LANES] + h * x[lane + 7 * LANES]
+            if width > 8:
+                dot += i * x[lane + 8 * LANES] + j * x[lane + 9 * LANES]
+                dot += k * x[lane + 10 * LANES] + m * x[lane + 11 * LANES]
+            value, best, where = x[lane + width * LANES] - max(dot, mirror * dot), s.best[lane], s.block[lane]
+            s.best[lane], s.block[lane] = min(value, best), np.int32(block) if value < best else where
 
 
 @fast_kernel
-def scan(s: Record, table: Table, y: Floats, first: int, last: int) -> None:
-    """Find each lane's least `c - y x` among some blocks. A constant width lets the compiler use vector instructions."""
+def scan(s: Record, table: Table, y: Floats, blocks: range) -> None:
+    """Find each lane's least `c - y x` among some blocks."""
     for i in range(s.n):
         s.probe[i] = y[i]
     for lane in range(LANES):
         s.best[lane] = FAR
     if s.n <= 4:
-        _scan(s, table, first, last, 4)
+        _scan(s, table, blocks, 4)
     elif s.n <= 6:
-        _scan(s, table, first, last, 6)
+        _scan(s, table, blocks, 6)
     elif s.n <= 8:
-        _scan(s, table, first, last, 8)
+        _scan(s, table, blocks, 8)
     else:
-        _scan(s, table, first, last, MAX_STATES)
+        _scan(s, table, blocks, MAX_STATES)
 
 
 @fast_kernel
@@ -146,7 +153,7 @@ def _express(s: Record) -> None:
 
 
 @fast_kernel
-def _exchange(s: Record, member: int, cost: float, held: float, direction: float) -> None:
+def _exchange(s: Record, member: int | np.int64, cost: float, held: float, direction: float) -> None:
     """Raise (`direction` 1) or lower (-1) the weight `held` of a column, until it is zero or can join the basis."""
     size, room = s.n + 1, FAR if direction > 0 else held
     # Harris's test: among the members that run out at nearly the same time, the largest pivot leaves.
@@ -200,7 +207,7 @@ def aim(s: Record, hull: Table, target: Floats) -> None:
         s.target[i] = target[i]
     s.gap[s.n] = s.column[s.n] = 0.0
     _express(s)
-    _exchange(s, GAP, hull.price, 1.0, -1.0)
+    _exchange(s, np.int64(GAP), hull.price, 1.0, -1.0)
 
 
 @fast_kernel
@@ -247,15 +254,15 @@ def _gather(s: Record, hull: Table, ceiling: float) -> float:
 @fast_kernel
 def pivot(s: Record, hull: Table, most: int) -> int:
     """Pivot among the points of the pool, at `most` so many times, and return how many."""
-    count = min(s.pooled, POOL)
+    n, count = s.n, min(s.pooled, POOL)
     for done in range(most):
         cost = _price(s)
         for slot in range(count):
-            s.reduced[slot] = s.pool[s.n, slot]
-        for i in range(s.n):
-            slope = s.dual[i]
+            s.reduced[slot] = s.pool[n, slot]
+        for i in range(0, n, 2):
+            one, two = s.dual[i], s.dual[i + 1] if i + 1 < n else 0.0
             for slot in range(count):
-                s.reduced[slot] -= slope * s.pool[i, slot]
+                s.reduced[slot] -= one * s.pool[i, slot] + two * s.pool[i + 1, slot]
         entering, lowest = -1, s.dual[s.n] - 1e-9 * abs(s.dual[s.n]) - 1e-15 * hull.price
         for slot in range(count):
             if s.reduced[slot] < lowest:
@@ -267,7 +274,7 @@ def pivot(s: Record, hull: Table, most: int) -> int:
 
 
 @fast_kernel
-def improve(s: Record, hull: Table, first: int, last: int, most: int, ceiling: float) -> int:
+def improve(s: Record, hull: Table, blocks: range, most: int, ceiling: float) -> int:
     """Scan some blocks, and pivot among what they offer.
 
     Returns the number of pivots, or -1 if no combination from these blocks can cost less than `ceiling`.
@@ -275,7 +282,7 @@ def improve(s: Record, hull: Table, first: int, last: int, most: int, ceiling: f
     cost = _price(s)
     if cost <= 1e-15 * hull.price:
         return 0
-    scan(s, hull, s.dual, first, last)
+    scan(s, hull, s.dual[:], blocks)
     lowest = _gather(s, hull, s.dual[s.n])
     if cost + min(lowest - s.dual[s.n], 0.0) > ceiling:
         return -1
@@ -317,17 +324,19 @@ def settle(s: Record, hull: Table) -> bool:
 
 
 @kernel
-def search(s: Record, hull: Table, blocks: int, scans: int, ceiling: float) -> bool:
-    """Go on towards the target's cheapest combination, and say whether a valid one was found.
+def locate(s: Record, hull: Table, state: Floats, scans: range, ceiling: float) -> bool:
+    """Search for a state's cheapest combination from nothing, and say whether a valid one was found.
 
-    It starts with the first `blocks`, which were learned first and cover the hull coarsely, and makes at most `scans`.
-    It gives up once the cost is sure to exceed `ceiling`.
+    The first `scans` take only the points that were learned first, which cover the hull coarsely. It gives up once the
+    cost is sure to exceed `ceiling`. For a state outside the hull, it ends on the way there from the origin.
     """
-    raised = False
-    for _ in range(scans):
+    start(s, hull, state)
+    aim(s, hull, state)
+    blocks, raised = 16, False
+    for _ in scans:
         whole = blocks >= hull.blocks
         bound = min(ceiling, 1e3 * hull.price) if whole else np.inf
-        pivots = improve(s, hull, 0, min(blocks, hull.blocks), 4 * s.n, bound)
+        pivots = improve(s, hull, range(min(blocks, hull.blocks)), 4 * s.n, bound)
         blocks *= 1 if whole else 4
         if pivots < 0:
             break
@@ -338,11 +347,3 @@ def search(s: Record, hull: Table, blocks: int, scans: int, ceiling: float) -> b
             for i in range(s.n + 1):
                 s.cost[i] *= 1e6 if s.basis[i] == GAP else 1.0
     return settle(s, hull) and left(s) == 0
-
-
-@kernel
-def locate(s: Record, hull: Table, state: Floats, scans: int, ceiling: float) -> bool:
-    """Search for a state's cheapest combination from nothing. Outside the hull it ends on the way from the origin."""
-    start(s, hull, state)
-    aim(s, hull, state)
-    return search(s, hull, 16, scans, ceiling)

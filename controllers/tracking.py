@@ -27,7 +27,6 @@ LIMITS = MAX_STATES + MAX_ACTIONS
 ENTRY_SCANS = 40
 WINDOW = 64
 """The blocks of the hull, or of the planes, that an ordinary step may scan."""
-PIVOTS = 8
 
 FLIGHT = np.dtype(
     [
@@ -146,7 +145,7 @@ def _slide(f: Record, s: Record, hull: Table, target: Floats) -> bool:
             return False
     aim(s, hull, target)
     if left(s) > 0:
-        improve(s, hull, 0, min(WINDOW, hull.blocks), 2 * PIVOTS, np.inf)
+        improve(s, hull, range(min(WINDOW, hull.blocks)), 2 * s.n + 2, np.inf)
     return settle(s, hull)
 
 
@@ -168,19 +167,19 @@ def _advance(f: Record, s: Record, hull: Table, links: Links) -> bool:
                 count, rest, signed = max(count, slot + 1), rest - weight, weight * (1 - 2 * (member & 1))
                 for j in range(n):
                     f.scratch[j] += signed * hull.rows[member >> 1, j]
-    start(s, hull, f.scratch)
+    start(s, hull, f.scratch[:])
     reach = 0.0
     for i in range(n):
         reach += f.scratch[i] * s.inverse[i, i]
     if reach < 1 and hull.rows[1, -1] <= 1e-15 * hull.price:
-        aim(s, hull, f.scratch)
+        aim(s, hull, f.scratch[:])
     else:
         s.weight[n] = max(rest, 0.0)
         for i in range(n):
             s.target[i] = f.scratch[i]
         for slot in range(count):
             add(s, hull, f.member[slot], f.weight[slot])
-    return (settle(s, hull) and left(s) == 0) or locate(s, hull, f.scratch, ENTRY_SCANS, np.inf)
+    return (settle(s, hull) and left(s) == 0) or locate(s, hull, f.scratch[:], range(ENTRY_SCANS), np.inf)
 
 
 @kernel
@@ -199,18 +198,18 @@ def step(
     if on_course:
         first = f.window if f.window < hull.blocks else 0
         f.window = first + WINDOW
-        pivoted = improve(trial, hull, first, min(f.window, hull.blocks), PIVOTS, np.inf) > 0
+        pivoted = improve(trial, hull, range(first, min(f.window, hull.blocks)), n + 2, np.inf) > 0
         if pivoted and settle(trial, hull) and left(trial) == 0 and trial.blend[p] <= s.blend[p]:
             _copy(s, trial)
-    elif f.engaged and _within(f, n, 0.0) and _slide(f, trial, hull, f.state) and left(trial) == 0:
+    elif f.engaged and _within(f, n, 0.0) and _slide(f, trial, hull, f.state[:]) and left(trial) == 0:
         _copy(s, trial)
     elif not (f.engaged and _error_within(f, s, p, f.seen)):
         f.engaged = _within(f, n, 1.0)
-        if f.engaged and not locate(s, hull, f.state, ENTRY_SCANS, np.inf):
+        if f.engaged and not locate(s, hull, f.state[:], range(ENTRY_SCANS), np.inf):
             f.engaged = settle(s, hull) and _may_start(f, s, links.room)
         if not f.engaged:
             return 0
-    _error_within(f, s, 0, f.seen)
+    _error_within(f, s, p, f.seen)
     for j in range(n, p):
         action[j - n] = (s.blend[j] + _output(f, n, j)) * f.units[j]
     f.engaged = _advance(f, s, hull, links)
@@ -228,7 +227,7 @@ def shift(flight: NDArray[np.void], searches: NDArray[np.void], hull: Table, mov
     for i in range(s.n):
         f.scratch[i] = s.target[i] - f.state[i]
     _copy(trial, s)
-    if not (_slide(f, trial, hull, f.scratch) and left(trial) <= 1):
+    if not (_slide(f, trial, hull, f.scratch[:]) and left(trial) <= 1):
         return 0.0
     share = 1 - left(trial)
     _copy(s, trial)
@@ -251,6 +250,6 @@ def bounds(
     for i in range(n):
         for j in range(n):
             base += f.state[i] * f.P[i, j] * f.state[j]
-    if both and _within(f, n, 0.0) and locate(s, hull, f.state, 2, np.inf):
+    if both and _within(f, n, 0.0) and locate(s, hull, f.state[:], range(2), np.inf):
         lower = -(base + s.blend[hull.rows.shape[1] - 1] + f.slack)
-    return lower, min(f.slack - base - floor(s, planes, f.state, WINDOW), 0.0)
+    return lower, min(f.slack - base - floor(s, planes, f.state[:], min(WINDOW, planes.blocks)), 0.0)

@@ -1,5 +1,7 @@
 """Interval Q-learning for a concave value: experiment where the bounds are furthest apart. All in natural units."""
 
+from itertools import islice
+
 import numpy as np
 
 from intervalq.controllers.bounds import Survey, floor, gap_price, survey
@@ -12,7 +14,7 @@ from intervalq.models.problem import LinearProblem
 from intervalq.synthesis.experiment import CONTRACTION, Plant, derive_plane, enters, fly, link
 from intervalq.synthesis.memory import Memory
 import os, json
-T = dict(pick=0.25, loss=0.1, over=3.0, lam=0.7, lamc=10.0, overc=1.0, grad=1.0, edge=0.35, plane=0.2, scans=4, ceil=2.0, snap=0.0, floor=0.0)
+T = dict(pick=0.25, loss=0.1, over=3.0, lam=0.7, lamc=30.0, overc=2.0, grad=1.0, edge=0.35, plane=0.1, scans=4, ceil=2.0, snap=0.0, floor=3e-3)
 T.update(json.loads(os.environ.get("T", "{}")))
 
 ITERATIONS = 600
@@ -48,6 +50,7 @@ class Learner:
         self._search, self._found = new_simplex(n), new_simplex(n)
         self._width, self._reach, self._steps, self._ceiling = 1.0, 1.0, 8.0, np.inf
         self.rounds: list[tuple[int, float, float]] = []
+        self.fine, self._unsettled = T["floor"], 1.0
         self.stats = dict(solved=0, stored=0, lps=0, edge=0)
 
     def restore(self, hull: Hull, planes: Planes) -> None:
@@ -133,8 +136,17 @@ class Learner:
     def viable(self, states: Floats, low: Floats, high: Floats) -> Flags:
         """Estimate from which states some run keeps within `low` and `high`."""
         model = build_model(self.problem.A, self.problem.B, self.law, low, high, self.horizon)
-        ceiling = 1e3 * (self.hull.rows[:, -1].max() + np.trace(self.known.P))
-        return np.array([solve(model, self._work, state, False, ITERATIONS, ceiling) for state in states], bool)
+        cost = self.hull.rows[:, -1].max()
+        return np.array([self._viable(model, state, cost) for state in states], bool)
+
+    @property
+    def converged(self) -> bool:
+        """Whether hardly any recent state was wider than `fine`, or viable and outside the hull."""
+        return self._unsettled < 1e-3
+
+    def _viable(self, model: Model, state: Floats, cost: float) -> bool:
+        """Whether a run from `state` keeps the limits, at a cost that is not vastly above `cost`."""
+        return bool(solve(model, self._work, state, False, ITERATIONS, 100 * (cost + state @ self.known.P @ state)))
 
     def _nearby(self, give: float) -> tuple[Model, Floats]:
         """A model whose start is not fixed, but tied to the asked state by a spring that has so much `give`."""
@@ -156,8 +168,9 @@ class Learner:
         if steps:
             self.stats["solved"] += 1
             value = start @ self.known.P @ start + self._run[0, -1]
-            self._store_plane(start, T["plane"] * self._width * value)
-            self._store_run(steps, T["loss"] * self._width * value)
+            width = max(self._width, self.fine) * value
+            self._store_plane(start, T["plane"] * width)
+            self._store_run(steps, T["loss"] * width)
 
     def _store_plane(self, start: Floats, gain: float) -> None:
         """Keep the plan's plane if it raises the optimistic bound at its start by `gain`."""
@@ -169,7 +182,7 @@ class Learner:
     def _store_run(self, steps: int, loss: float) -> None:
         """Keep the run up to about the first step at which the hull can take over for no more than `loss`."""
         run, n = self._run, self.n
-        outside, inside, k = 0, steps, min(max(round(self._steps), 1), steps - 1)
+        outside, inside, k = -1, steps, min(max(round(self._steps), 1), steps - 1)
         while outside < k < inside:
             self.stats["lps"] += 1
             if enters(self._search, self.hull.table, run[k, :n], run[k, -1] + loss / self.problem.discount**k):
@@ -179,9 +192,9 @@ class Learner:
             k = min(2 * k, steps - 1) if inside == steps else (outside + inside) // 2
             if inside < steps and inside - outside <= 1 + inside // 4:
                 break
-        if inside < steps:
+        self._steps = max(self._steps * (1.02 if inside > self._steps else 0.98), 1.0)
+        if 0 < inside < steps:
             self.stats["stored"] += 1
-            self._steps *= 1.02 if inside > self._steps else 0.98
             count = link(self.plant, self._found, run[:inside], self._stage, self.hull.count, self._indices, self._numbers)
             lengths = [1] * (inside - 1) + [count - inside + 1]
             self.hull.append(run[:inside], lengths, self._indices[:count].copy(), self._numbers[:count].copy())
@@ -196,11 +209,14 @@ class Learner:
         self.rounds.append((self.experiments, len(covered) / len(states) * self._reach**self.n, self._width))
         self._reach = min(self._reach * (0.9 if len(covered) < 0.2 * len(states) else 1.1), 1.0)
         if len(covered):
-            self._width += 0.3 * (max(widths[covered].mean(), 1e-4) - self._width)
+            self._width += 0.3 * (widths[covered].mean() - self._width)
         picks = int(T["pick"] * len(states))
         gaps = np.flatnonzero(~found.covered & (found.floors < T["ceil"] * (found.blends[:, -1] + self.quadratic(states))))
-        gaps = gaps[: int(T["edge"] * picks) if len(covered) > picks else picks]
+        viable = (row for row in gaps[: 2 * picks] if self._viable(self._model, states[row], found.blends[row, -1]))
+        gaps = list(islice(viable, int(T["edge"] * picks) if len(covered) > picks else picks))
         wide = covered[np.argsort(-widths[covered])[: picks - len(gaps)]]
+        wide = wide[widths[wide] > self.fine]
+        self._unsettled += 0.1 * ((len(wide) / 10 + len(gaps)) / len(states) - self._unsettled)
         self.stats["edge"] += len(gaps)
         edge, _ = self._nearby(T["lam"])
         inner, spring = self._nearby(T["lamc"])

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from intervalq.controllers.planner import Work
-from intervalq.controllers.simplex import GAP, Table, aim, kernel, search, start
+from intervalq.controllers.simplex import GAP, Table, kernel, locate
 from intervalq.models.arrays import Floats, Integers
 
 CONTRACTION = 1 - 2e-5
@@ -77,9 +77,7 @@ def fly(plant: Plant, signals: Floats, run: Floats, stage: Floats) -> int:
 def enters(searches: NDArray[np.void], hull: Table, state: Floats, ceiling: float) -> bool:
     """Whether the hull holds `state` at a cost below `ceiling`. If so, the first search is its combination."""
     s = searches[0]
-    start(s, hull, state)
-    aim(s, hull, state)
-    return search(s, hull, 16, 10, ceiling) and s.blend[hull.rows.shape[1] - 1] <= ceiling
+    return locate(s, hull, state, range(10), ceiling) and s.blend[hull.rows.shape[1] - 1] <= ceiling
 
 
 @kernel

@@ -107,6 +107,7 @@ def _train(
 ) -> LinearController:
     began = time.thread_time()
     learner, fit = _prepare(problem, seed, resume)
+    learner.fine = 0.0 if target else learner.fine
     stop, next_look = None, 0
     while not stop:
         # What is left to do after the loop takes longer as the certificate grows.
@@ -117,6 +118,8 @@ def _train(
             stop = Stop.TIME
         elif _bytes(learner) >= size:
             stop = Stop.SIZE
+        elif learner.converged and not target:
+            stop = Stop.CONVERGED
         elif target and learner.experiments >= next_look:
             coverage, mean_width, max_width, filled = _quality(learner, 1500)
             next_look = 100 + learner.experiments * 5 // 4

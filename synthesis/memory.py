@@ -17,7 +17,8 @@ class Memory:
         self._lengths: list[int] = []
         self._indices: list[Integers] = [np.zeros(0, np.int64)]
         self._numbers: list[Floats] = [np.zeros(0)]
-        self.table = Table(self._rows, self._packed.ravel(), 0, -1.0 if mirrored else 1.0, price)
+        self._flat = pack(self._rows, n)
+        self.table = Table(self._rows, self._flat, 0, -1.0 if mirrored else 1.0, price)
 
     @property
     def rows(self) -> Floats:
@@ -30,7 +31,8 @@ class Memory:
             unused = np.zeros((2 * self.count - first, rows.shape[1]))
             unused[:, -1] = FAR
             self._rows = np.vstack([self._rows[:first], unused])
-            self._packed = pack(self._rows, self.n).reshape(-1, *self._packed.shape[1:])
+            self._flat = pack(self._rows, self.n)
+            self._packed = self._flat.reshape(len(self._flat), -1, LANES)
         self._rows[first : self.count] = rows
         block, lane = np.divmod(np.arange(first, self.count), LANES)
         self._packed[block, : self.n, lane], self._packed[block, -1, lane] = rows[:, : self.n], rows[:, -1]
@@ -38,7 +40,7 @@ class Memory:
         self._indices.append(indices)
         self._numbers.append(numbers)
         self.entries += len(indices)
-        self.table = Table(self._rows, self._packed.ravel(), -(-self.count // LANES), *self.table[3:])
+        self.table = Table(self._rows, self._flat, -(-self.count // LANES), *self.table[3:])
 
     def _lists(self) -> tuple[Integers, Integers, Floats]:
         return np.cumsum([0, *self._lengths]), np.concatenate(self._indices), np.concatenate(self._numbers)
