@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from intervalq.identification.process import GUSTS, PARAMETERS
 from intervalq.models.arrays import Floats
+from intervalq.models.process import GUSTS, PARAMETERS
 
 LEAK = 0.02  # Taken from each test in each frame, so that one which has stopped learning starts afresh.
 

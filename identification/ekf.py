@@ -8,19 +8,19 @@ from numba import njit
 
 from intervalq.identification import screening
 from intervalq.identification.changes import new_watches, watch
-from intervalq.identification.process import BIASED, BIASES, GUSTS, PARAMETERS, observation, transition
 from intervalq.models import airframe as af
 from intervalq.models.actuators import HALF_STEPS, actuator_limits, drive, settled
 from intervalq.models.arrays import Floats
 from intervalq.models.bank import Bank
 from intervalq.models.dynamics import OFFSETS, pack
 from intervalq.models.failures import SENSORS
+from intervalq.models.filter_noise import CALMEST, first_variances, frame_variances
+from intervalq.models.process import BIASES, GUSTS, PARAMETERS, observation, transition
 from intervalq.models.signature import parameter_sizes
 
 ALARM_EVIDENCE = 13.0  # A log-likelihood ratio.
 SURPRISE = 55.0  # The chi-square of 13 innovations that healthy flight passes once in two million frames.
 STRIKES_TO_ISOLATE = 2.2
-CALMEST = 0.1  # The least gust deviation that the filter believes in, m/s.
 
 # No damage makes these sensors jump, so a lone jump in one is the sensor's own.
 _SMOOTH = [SENSORS.index(name) for name in ("airspeed", "alpha", "pitch", "beta", "bank", "altitude", "climb_rate")]
@@ -53,18 +53,13 @@ class AircraftFilter(ExtendedKalmanFilter):
         known = np.abs(first[:GUSTS] - bank.trim.state) < 1e4 * self.sigma[:GUSTS]
         known[af.SPEED] &= first[af.SPEED] > 0.4 * bank.trim.state[af.SPEED]
         self.x[:GUSTS] = np.where(known, first[:GUSTS], bank.trim.state)
-        self.gust_variance = np.full(3, 4 * max(assumed.gust_sigma, CALMEST) ** 2)
-        self._lost = (30 * self.sigma[:GUSTS]) ** 2
-        motion = np.where(known, self._lost, 100 * self._lost)
-        biases = assumed.bias[list(BIASED)] ** 2
-        self.P = np.diag(np.concatenate([motion, self.gust_variance, bank.tolerance**2, biases]))
-
-        # The motion's noise stands for errors in the derivatives that are not identified.
-        unsure = np.array([0.3, 0.3, 0.3, 0.1, 0.3, 0.6, 0.3, 0.1, 0]) * assumed.model_error
-        drift = np.array([1.0, *np.radians(np.ones(7)), 0]) * unsure + 0.02 * (np.arange(GUSTS) == af.ALTITUDE)
-        self.noise = self.dt * np.concatenate([drift**2, np.zeros(3), bank.tolerance**2 / 600, biases / 3600])
-        self._widest = np.concatenate([np.full(PARAMETERS, np.inf), bank.tolerance**2, biases])
-        self._drift, self.Q = self.noise.copy(), np.zeros_like(self.P)
+        self._first = first_variances(assumed, bank.tolerance)
+        self.gust_variance = self._first[GUSTS:PARAMETERS].copy()
+        self.P = np.diag(self._first * np.pad(np.where(known, 1, 100), (0, self.dim_x - GUSTS), constant_values=1))
+        self._drift = frame_variances(assumed, bank.tolerance, bank.dt)
+        # Parameters and biases wander only within their first variance.
+        self._widest = np.where(np.arange(self.dim_x) < PARAMETERS, np.inf, self._first)
+        self.noise, self.Q = self._drift.copy(), np.zeros_like(self.P)
 
         steps = parameter_sizes(airframe) * np.where(np.arange(count) < len(OFFSETS), 0.15, 0.4)
         self.watches = new_watches(np.where(np.arange(self.dim_z) == af.SPEED, 8.0, 3.0), steps, self.dim_x)
@@ -147,7 +142,7 @@ class AircraftFilter(ExtendedKalmanFilter):
         self._widen(self.P_prior, self.F[:, self.parameters])
         if self._retry() > SURPRISE and not self._drop_outlier(list(range(self.dim_z))):
             unsure = np.arange(PARAMETERS)
-            self.P_prior[unsure, unsure] += np.concatenate([self._lost, 4 * self.gust_variance])
+            self.P_prior[unsure, unsure] += np.concatenate([self._first[:GUSTS], 4 * self.gust_variance])
             self.watches.evidence[:] = 0
             self._retry()
 

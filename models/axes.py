@@ -11,9 +11,10 @@ from intervalq.models.arrays import Floats
 from intervalq.models.atmosphere import atmosphere, true_per_equivalent
 from intervalq.models.bank import AXES, Axis, Trim
 from intervalq.models.errors import InputError
-from intervalq.models.fleet import FleetFile
-from intervalq.models.linearize import Linearization
+from intervalq.models.fleet import Condition, Envelope, FleetFile
+from intervalq.models.linearize import linearize
 from intervalq.models.problem import LinearProblem, Signals, discretize
+from intervalq.models.trim import STALL_MARGIN
 
 HORIZON_SECONDS = 20.0  # The discount's time constant.
 WEAK = 0.3  # Below this share of its healthy effect, a surface gets help from the engines or the trim surface.
@@ -21,7 +22,7 @@ DEAD = 0.05
 
 _UNITS = ("m/s", "rad", "rad/s", "rad", "rad", "rad/s", "rad/s", "rad")
 # The cost of each motion at its limit, and then that of a surface, its rate, an engine's states and its command.
-_MOTION_COST = np.array([2.0, 0.5, 0.3, 4.0, 1.0, 0.3, 0.3, 4.0])
+_MOTION_COST = np.array([4.0, 1.0, 0.3, 4.0, 1.0, 0.3, 0.3, 4.0])
 _SURFACE_COST, _RATE_COST, _ENGINE_COST, _THROTTLE_COST = 0.1, 0.05, (0.05, 0.01, 0.01), 0.2
 
 
@@ -32,6 +33,7 @@ class NoControl(InputError):
 @dataclass(frozen=True, eq=False)
 class _Channel:
     name: str
+    role: Role
     pattern: Floats
     low: float
     high: float
@@ -67,7 +69,15 @@ def _working_engines(airframe: Airframe) -> np.ndarray:
 def _surfaces(airframe: Airframe, trim: Trim, *roles: Role) -> list[_Channel]:
     identity = np.eye(len(airframe.effectors))
     return [
-        _Channel(e.name, identity[i], e.low - trim.commands[i], e.high - trim.commands[i], (e.high - e.low) / 2, e.rate)
+        _Channel(
+            e.name,
+            e.role,
+            identity[i],
+            e.low - trim.commands[i],
+            e.high - trim.commands[i],
+            (e.high - e.low) / 2,
+            e.rate,
+        )
         for i, e in enumerate(airframe.effectors)
         if e.role in roles and abs(e.authority) >= DEAD
     ]
@@ -84,13 +94,14 @@ def _engines(name: str, airframe: Airframe, trim: Trim, signs: Floats, share: fl
     lag, delay = airframe.effectors[-1].lag, airframe.engine_delay
     # Where thrust only holds the speed, two lags stand in for the delay as well, and the problem has a state less.
     lags = (lag, lag, delay) if steers and delay > 0 else (max(lag + delay / 2, 0.01),) * 2
-    return [_Channel(name, pattern, low, high, 0.5 * share, lags=lags)]
+    return [_Channel(name, Role.THRUST, pattern, low, high, 0.5 * share, lags=lags)]
 
 
 def axis_problems(
-    airframe: Airframe, healthy: Airframe, trim: Trim, linear: Linearization, settings: FleetFile, airspeed: float
+    airframe: Airframe, trim: Trim, condition: Condition, settings: FleetFile, estimation_error: Floats
 ) -> dict[str, tuple[Axis, LinearProblem]]:
-    """The undisturbed problem of each axis. `airspeed` is the healthy aircraft's, which scales the limits."""
+    """The undisturbed problem of each axis, for a damaged `airframe`. `estimation_error` is for the eight motions."""
+    healthy, airspeed, linear = condition.airframe, condition.airspeed, linearize(airframe, trim)
     pitches, yaws = steers_by_thrust(airframe, healthy)
     lateral_share = 0.0 if not yaws else 0.5 if pitches else 0.75
     together = np.ones(len(airframe.jets))
@@ -112,21 +123,25 @@ def axis_problems(
         # An entry is dropped if, at full scale, it moves its motion by less than this share of the limit in a second.
         scales = np.array([*size[rows], *(channel.size for channel in channels[number]), 3, 3, 3])
         model = tidy(np.where(np.abs(model) * scales < 1e-4 * size[rows, None], 0.0, model), 3)
-        envelope = [
-            settings.envelope.surfaces * c.size if not c.lags else (c.high - c.low) / 2 for c in channels[number]
-        ]
+        envelope = [_envelope(channel, condition.envelope) for channel in channels[number]]
         axis = Axis(
             patterns=patterns,
             orders=np.array([len(channel.lags) or 1 for channel in channels[number]]),
             model=model,
-            envelope=tidy(np.array([*settings.envelope.values(airspeed)[rows], *envelope]), 2),
+            envelope=tidy(np.array([*condition.envelope.values(airspeed)[rows], *envelope]), 2),
         )
         motions = list(
             zip(STATE_NAMES[rows], _UNITS[rows], low[rows], high[rows], (_MOTION_COST / size**2)[rows], strict=True)
         )
-        error = settings.estimation_error.values(airspeed)[rows]
-        problems[name] = axis, _problem(name, axis, channels[number], motions, error, settings.dt_s)
+        problems[name] = axis, _problem(name, axis, channels[number], motions, estimation_error[rows], settings.dt_s)
     return problems
+
+
+def _envelope(channel: _Channel, envelope: Envelope) -> float:
+    if channel.role is Role.THRUST:
+        return envelope.thrust
+    shares = {Role.ROLL: envelope.roll_surfaces, Role.YAW: envelope.yaw_surfaces}
+    return shares.get(channel.role, envelope.pitch_surfaces) * channel.size
 
 
 def _motion_limits(airframe: Airframe, trim: Trim, size: Floats) -> tuple[Floats, Floats]:
@@ -134,7 +149,8 @@ def _motion_limits(airframe: Airframe, trim: Trim, size: Floats) -> tuple[Floats
     low, high = -size.copy(), size.copy()
     fastest = min(airframe.max_airspeed * true_per_equivalent(altitude), airframe.max_mach * atmosphere(altitude)[1])
     high[af.SPEED] = min(high[af.SPEED], max(fastest - x[af.SPEED], 0.01 * x[af.SPEED]))
-    high[af.ALPHA] = min(high[af.ALPHA], airframe.stall_alpha - x[af.ALPHA])
+    to_stall = airframe.stall_alpha - x[af.ALPHA]
+    high[af.ALPHA] = min(high[af.ALPHA], max(to_stall - STALL_MARGIN, to_stall / 2))
     low[af.PITCH] = max(low[af.PITCH], math.radians(-19.5) - x[af.PITCH])
     high[af.PITCH] = min(high[af.PITCH], math.radians(29.5) - x[af.PITCH])
     # An aircraft that trims only in a large sideslip gets some room beyond that, short of where it counts as lost.
@@ -184,7 +200,7 @@ def _problem(
             actions.append((f"{c.name}_rate", "rad/s", -c.rate, c.rate, _RATE_COST / c.rate**2))
     A, B = discretize(*continuous_model(axis, [channel.lags for channel in channels]), dt)
     # The autopilot knows its own commands, so the actuators' states carry no estimation error.
-    error = np.pad(tidy(error, 3), (0, len(A) - 4))
+    error = np.pad(tidy(error, 2, np.ceil), (0, len(A) - 4))
     return LinearProblem(
         name, dt, round(math.exp(-dt / HORIZON_SECONDS), 5), _signals(states), _signals(actions), A, B, error
     )

@@ -7,9 +7,10 @@ import numpy as np
 from intervalq.models import airframe as af
 from intervalq.models.arrays import Floats
 from intervalq.models.axes import NoControl, axis_problems, steers_by_thrust
-from intervalq.models.bank import AXES, Assumptions, Bank, Scenario, Trim
+from intervalq.models.bank import AXES, SIGMAS, Assumptions, Bank, Scenario, Trim
 from intervalq.models.errors import InputError
 from intervalq.models.failures import Failure, damage
+from intervalq.models.filter_noise import estimation_sigma
 from intervalq.models.fleet import Condition, Fleet, FleetFile
 from intervalq.models.linearize import linearize
 from intervalq.models.probing import probe_amplitudes
@@ -36,14 +37,14 @@ def design(fleet: Fleet) -> tuple[dict[str, Bank], dict[str, LinearProblem]]:
 
 
 def _assumptions(condition: Condition, settings: FleetFile, usual: Trim) -> Assumptions:
-    envelope = settings.envelope.values(condition.airspeed)
+    limits = settings.limits.values(condition.airspeed)
     probe = probe_amplitudes(condition.airframe, linearize(condition.airframe, usual).B, settings.dt_s)
     return Assumptions(
         gust_sigma=condition.gust_sigma,
         model_error=settings.model_error,
         bank=condition.bank,
         path=condition.path,
-        command_rates=np.array([0.015 * af.GRAVITY, 0.2 * envelope[af.Q], 0.6 * envelope[af.P]]),
+        command_rates=np.array([0.015 * af.GRAVITY, 0.04 * limits[af.Q], 0.2 * limits[af.P]]),
         noise=settings.noise.values(),
         bias=settings.bias.values(),
         probe=settings.probing * probe,
@@ -53,11 +54,13 @@ def _assumptions(condition: Condition, settings: FleetFile, usual: Trim) -> Assu
 def _bank(condition: Condition, settings: FleetFile, usual: Trim, problems: dict[str, LinearProblem]) -> Bank:
     healthy, assumptions = condition.airframe, _assumptions(condition, settings, usual)
     sizes = parameter_sizes(healthy)
+    tolerance = 0.7 * settings.model_error * sizes
+    error = SIGMAS * estimation_sigma(healthy, usual, assumptions, tolerance, settings.dt_s)
     scenarios: list[Scenario] = []
     signatures, spreads = [], []
     seen: dict[bytes, str] = {}
     for failure in condition.failures:
-        scenario, fit, own = _scenario(condition, failure, settings, usual, assumptions)
+        scenario, fit, own = _scenario(condition, failure, settings, usual, assumptions, error)
         first = seen.setdefault((np.round(fit / sizes, 4) + 0.0).tobytes(), failure.name)
         scenarios.append(scenario if first == failure.name else replace(scenario, same_as=first))
         problems.update(own)
@@ -73,7 +76,7 @@ def _bank(condition: Condition, settings: FleetFile, usual: Trim, problems: dict
         parameters=parameter_names(healthy),
         signatures=np.array(signatures),
         spreads=np.array(spreads),
-        tolerance=0.7 * settings.model_error * sizes,
+        tolerance=tolerance,
         reach=reach,
     )
 
@@ -91,16 +94,16 @@ def _spread(healthy: af.Airframe, failure: Failure, near: Trim, fit: Floats) -> 
 
 
 def _scenario(
-    condition: Condition, failure: Failure, settings: FleetFile, usual: Trim, assumptions: Assumptions
+    condition: Condition, failure: Failure, settings: FleetFile, usual: Trim, assumptions: Assumptions, error: Floats
 ) -> tuple[Scenario, Floats, dict[str, LinearProblem]]:
     healthy = condition.airframe
     damaged = damage(healthy, failure)
     try:
         roomy = any(steers_by_thrust(damaged, healthy))
         steady = usual if damaged is healthy else trim(damaged, condition.altitude, condition.airspeed, usual, roomy)
-        plain = axis_problems(damaged, healthy, steady, linearize(damaged, steady), settings, condition.airspeed)
-    except (NoTrim, NoControl) as error:
-        reason = f"it has no trim: {error}" if isinstance(error, NoTrim) else str(error)
+        plain = axis_problems(damaged, steady, condition, settings, error)
+    except (NoTrim, NoControl) as cause:
+        reason = f"it has no trim: {cause}" if isinstance(cause, NoTrim) else str(cause)
         return Scenario(failure, reason=reason), signature(healthy, damaged, usual), {}
     fit = signature(healthy, damaged, steady)
     axes, undisturbed = zip(*plain.values(), strict=True)

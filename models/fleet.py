@@ -34,15 +34,15 @@ class Motions(UnitTable):
     bank_deg: PositiveFloat
 
     def values(self, airspeed: float) -> Floats:
-        speed, *angles = self.model_dump().values()
+        speed, *angles = (getattr(self, name) for name in Motions.model_fields)
         return np.array([speed * airspeed, *np.radians(angles)])
 
 
 class Limits(Motions):
-    """Hard limits: about the trim in pitch, and about zero laterally."""
+    """Hard limits: about the trim in pitch, and about zero laterally. Alpha also stays 2 deg short of the stall."""
 
-    speed: float = Field(0.14, gt=0, lt=0.5)
-    alpha_deg: PositiveFloat = 7.0
+    speed: float = Field(0.2, gt=0, lt=0.5)
+    alpha_deg: PositiveFloat = 10.0
     q_dps: PositiveFloat = 8.0
     pitch_deg: PositiveFloat = 13.0
     beta_deg: float = Field(10.0, gt=0, le=19)
@@ -52,30 +52,24 @@ class Limits(Motions):
 
 
 class Envelope(Motions):
-    """Departures from the set point over which mismatch is sampled, and beyond which no step is certified."""
+    """Departures from the set point over which mismatch is sampled, and beyond which no step is certified.
 
-    speed: PositiveFloat = 0.03
-    alpha_deg: PositiveFloat = 2.0
-    q_dps: PositiveFloat = 1.5
-    pitch_deg: PositiveFloat = 3.0
-    beta_deg: PositiveFloat = 2.0
+    Speed, alpha and beta must also keep within theirs, or within the gust bound if that is more, with the gust added.
+    Those of the surfaces are shares of half their travel, and that of the thrust is a share of full thrust.
+    """
+
+    speed: PositiveFloat = 0.015
+    alpha_deg: PositiveFloat = 1.8
+    q_dps: PositiveFloat = 0.9
+    pitch_deg: PositiveFloat = 1.5
+    beta_deg: PositiveFloat = 1.7
     p_dps: PositiveFloat = 4.0
-    r_dps: PositiveFloat = 1.5
-    bank_deg: PositiveFloat = 8.0
-    surfaces: float = Field(0.3, gt=0, le=2)
-
-
-class EstimationError(Motions):
-    """The bound on the filter's error. In flight, 3.3 of the filter's own standard deviations must be inside it."""
-
-    speed: PositiveFloat = 0.02
-    alpha_deg: PositiveFloat = 0.4
-    q_dps: PositiveFloat = 0.2
-    pitch_deg: PositiveFloat = 0.4
-    beta_deg: PositiveFloat = 0.9
-    p_dps: PositiveFloat = 0.3
-    r_dps: PositiveFloat = 0.2
-    bank_deg: PositiveFloat = 0.6
+    r_dps: PositiveFloat = 1.2
+    bank_deg: PositiveFloat = 6.0
+    roll_surfaces: float = Field(0.3, gt=0, le=2)
+    pitch_surfaces: float = Field(0.12, gt=0, le=2)
+    yaw_surfaces: float = Field(0.22, gt=0, le=2)
+    thrust: float = Field(0.1, gt=0, le=1)
 
 
 class Sensors(UnitTable):
@@ -113,7 +107,8 @@ class ConditionTable(UnitTable):
     mass_kg: PositiveFloat | None = None
     gust_sigma_mps: NonNegativeFloat = 3.1 * FOOT
     bank_command_deg: float = Field(20.0, ge=0, le=45)
-    path_command_deg: float = Field(3.0, ge=0, le=10)
+    path_command_deg: float = Field(1.5, ge=0, le=10)
+    envelope: Envelope | None = None
     library: bool = True
 
 
@@ -124,7 +119,6 @@ class FleetFile(UnitTable):
     probing: float = Field(1.0, ge=0, le=3)
     limits: Limits = Limits()
     envelope: Envelope = Envelope()
-    estimation_error: EstimationError = EstimationError()
     noise: Sensors = Sensors()
     bias: Biases = Biases()
     conditions: dict[str, ConditionTable] = Field(default_factory=dict)
@@ -142,6 +136,7 @@ class Condition:
     gust_sigma: float
     bank: float
     path: float
+    envelope: Envelope
     failures: tuple[Failure, ...]
 
 
@@ -175,12 +170,19 @@ def build_fleet(settings: FleetFile, airframes: dict[str, Airframe], source: str
             if (count := count + len(table.severities())) > MAX_SCENARIOS:
                 raise InputError(f"{source}: there are over {MAX_SCENARIOS} scenarios. Shorten the sweeps.")
             failures[condition] += table.failures(name)
-    conditions = (_condition(name, table, airframes, failures[name], source) for name, table in tables.items())
+    conditions = (
+        _condition(name, table, settings, airframes, failures[name], source) for name, table in tables.items()
+    )
     return Fleet(source, settings, tuple(conditions))
 
 
 def _condition(
-    name: str, table: ConditionTable, airframes: dict[str, Airframe], failures: list[Failure], source: str
+    name: str,
+    table: ConditionTable,
+    settings: FleetFile,
+    airframes: dict[str, Airframe],
+    failures: list[Failure],
+    source: str,
 ) -> Condition:
     configuration = table.configuration or (next(iter(airframes)) if len(airframes) == 1 else name)
     if configuration not in airframes:
@@ -196,4 +198,5 @@ def _condition(
     equivalent = table.equivalent_airspeed_mps or airframe.airspeed / true_per_equivalent(airframe.altitude)
     bank, path = math.radians(table.bank_command_deg), math.radians(table.path_command_deg)
     airspeed = equivalent * true_per_equivalent(altitude)
-    return Condition(name, airframe, altitude, airspeed, table.gust_sigma_mps, bank, path, tuple(failures))
+    envelope = table.envelope or settings.envelope
+    return Condition(name, airframe, altitude, airspeed, table.gust_sigma_mps, bank, path, envelope, tuple(failures))

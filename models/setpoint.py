@@ -20,7 +20,7 @@ class Steady(NamedTuple):
 
     Under a constant acceleration `offset` they are `particular @ offset + free @ t`, for any `t`. The best has
     `goals @ point` nearest to what is wanted, and is otherwise small by `weights`. `lift` turns a point into the
-    design model's state and action.
+    design model's state and action, and `flow` is what each gust adds to the motions as the air meets them.
     """
 
     first: int
@@ -34,6 +34,7 @@ class Steady(NamedTuple):
     low: Floats
     high: Floats
     lift: Floats
+    flow: Floats
 
 
 def steady_states(number: int, axis: Axis, trim: Trim, problem: LinearProblem) -> Steady:
@@ -46,11 +47,14 @@ def steady_states(number: int, axis: Axis, trim: Trim, problem: LinearProblem) -
     low, high = problem.states.low[slots], problem.states.high[slots]
     size = (high - low) / 2
     scaled = axis.model[:, : 4 + k] * size
+    speed, cos, sin = trim.state[af.SPEED], math.cos(trim.state[af.ALPHA]), math.sin(trim.state[af.ALPHA])
+    flow = np.zeros((af.ALTITUDE, 3))
+    flow[[af.SPEED, af.ALPHA, af.BETA]] = [-cos, 0, -sin], [sin / speed, 0, -cos / speed], [0, -1 / speed, 0]
     goals = np.zeros((2, 4 + k))
     if number == 0:
         goals[0, af.SPEED], goals[1, af.PITCH], goals[1, af.ALPHA] = 1, 1, -1
         # Short of thrust, the speed is kept and the height is given up. With one channel, only the path can be held.
-        firmness = [1 / ((0.0005 if k > 1 else 0.2) * trim.state[af.SPEED]), 1 / math.radians(0.1)]
+        firmness = [1 / ((0.0005 if k > 1 else 0.2) * speed), 1 / math.radians(0.1)]
     else:
         goals[0, af.BETA - 4], goals[1, af.BANK - 4] = 1, 1
         firmness = [1 / math.radians(3), 1 / math.radians(0.3)]
@@ -66,6 +70,7 @@ def steady_states(number: int, axis: Axis, trim: Trim, problem: LinearProblem) -
         low=REACH * low,
         high=REACH * high,
         lift=lift,
+        flow=flow[4 * number : 4 * number + 4],
     )
 
 

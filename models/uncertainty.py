@@ -19,9 +19,15 @@ from intervalq.models.setpoint import REACH, Steady, aim, steady_states, unmodel
 from intervalq.models.signature import with_derivative_errors
 from intervalq.models.turbulence import GUST_LENGTH
 
-SPEED_ALLOWANCE = 0.02  # The set point's speed may differ from the trim's by this share, as it does with altitude.
-OFFSET_ALLOWANCE = 0.04  # The share of each limit that is kept for the estimated offsets.
+FOLLOWED = 0.7  # The share of the other axis's departure that the set point has taken in; the rest is mismatch.
+SPEED_ALLOWANCE = 0.012  # The set point's speed may differ from the trim's by this share, as it does with altitude.
+OFFSET_ALLOWANCE = 0.03  # The share of each limit that is kept for the estimated offsets.
 THRUST_ALLOWANCE = 0.5  # The most of the engines' travel that commands may take and stay certified.
+
+
+def flow_envelope(steady: Steady, axis: Axis, assumptions: Assumptions) -> Floats:
+    """The envelope of an axis's motions as the air meets them, gusts included."""
+    return np.maximum(axis.envelope[:4], SIGMAS * assumptions.gust_sigma * np.abs(steady.flow).max(axis=1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,9 +84,17 @@ class Design:
                 scale * axis.envelope * random.choice([-1.0, 1.0], (count, len(axis.envelope))) for axis in self.axes
             ]
             gusts = SIGMAS * a.gust_sigma * random.choice([-1.0, 1.0], (count, 3))
+            for steady, axis, move in zip(self.steady, self.axes, moves, strict=True):
+                blown, most = gusts @ steady.flow.T, scale * flow_envelope(steady, axis, a)
+                move[:, :4] = np.clip(move[:, :4] + blown, -most, most) - blown
             away = evaluate(true, *self.flight([p + m for p, m in zip(points, moves, strict=True)]), gusts)
-            linear = [np.hstack([m, gusts]) @ axis.model.T for m, axis in zip(moves, self.axes, strict=True)]
-            samples.append((away - evaluate(true, *self.flight(points)))[:, :8] - np.hstack(linear))
+            missed = []
+            for number, (move, axis) in enumerate(zip(moves, self.axes, strict=True)):
+                # The set point is re-trimmed about the other axis's estimate, which it follows with a short lag.
+                known = [p + (i != number) * FOLLOWED * m for i, (p, m) in enumerate(zip(points, moves, strict=True))]
+                change = (away - evaluate(true, *self.flight(known)))[:, 4 * number : 4 * number + 4]
+                missed.append(change - np.hstack([move, gusts]) @ axis.model.T)
+            samples.append(np.hstack(missed))
         return np.vstack(samples)
 
     def robust_problems(self) -> list[LinearProblem]:
@@ -103,8 +117,7 @@ class Design:
         )
 
         # The limits on speed, alpha and beta are on the flow, of which the gust is a part.
-        flow = np.zeros(len(steady.lift))
-        flow[: 2 - number] = SIGMAS * a.gust_sigma / np.array([[1, speed], [speed, 1]])[number, : 2 - number]
+        flow = np.pad(SIGMAS * a.gust_sigma * np.abs(steady.flow).sum(axis=1), (0, len(steady.lift) - 4))
         probe = np.abs(probe_response(axis, problem, a.probe, probe_steps(self.healthy))).sum(axis=1)
         points = np.array([corner[number] for corner in self.corners])
         limits = np.array([-steady.low, steady.high]) / REACH

@@ -11,12 +11,13 @@ from intervalq.controllers.base import Standing
 from intervalq.controllers.linear import LinearController
 from intervalq.controllers.policy import Policy
 from intervalq.identification.ekf import AircraftFilter
-from intervalq.identification.process import GUSTS, PARAMETERS
 from intervalq.models.actuators import COMMAND, POSITION, SPOOL
 from intervalq.models.arrays import Floats, Integers
 from intervalq.models.bank import AXES, SIGMAS, Bank, Scenario
 from intervalq.models.probing import probe_response, probe_steps
+from intervalq.models.process import GUSTS, PARAMETERS
 from intervalq.models.setpoint import Steady, aim, steady_states, unmodelled
+from intervalq.models.uncertainty import flow_envelope
 from intervalq.onboard.integrity import Monitor
 from intervalq.onboard.status import Status
 
@@ -28,10 +29,10 @@ _RESIDUAL, _ESTIMATE, _GUST, _SET_POINT, _ENVELOPE = (
 )
 _STANDING_BITS = {Standing.CERTIFIED: 0, Standing.STATISTICAL: BITS[Status.STATISTICAL]}
 
-SMOOTHING_FRAMES = 4.0  # The time constant of the known offset.
+SMOOTHING_FRAMES = 2.5  # The time constant of the known offset.
 
 # Rows of `Wiring.bounds`, and of `Wiring.memory`. `SHOWN` is the probe's level and `USED` the offset, as the set point has them.
-MISMATCH, ERROR, ENVELOPE, LEAST, MOST = range(5)
+MISMATCH, ERROR, ENVELOPE, FLOW, LEAST, MOST = range(6)
 STATE, NOW, POINT, TARGET, OFFSET, USED, SHOWN, PROBE, MOVE, GIVEN, MISSED = range(11)
 
 
@@ -70,7 +71,14 @@ class AxisPilot:
             dynamics=np.hstack([problem.A, problem.B]),
             phasors=probe_response(axis, problem, bank.assumptions.probe, probe_steps(bank.airframe)),
             bounds=np.array(
-                [np.pad(mismatch, (0, k)), problem.estimation_error[at], axis.envelope, -room.low[at], room.high[at]]
+                [
+                    np.pad(mismatch, (0, k)),
+                    problem.estimation_error[at],
+                    axis.envelope,
+                    np.pad(flow_envelope(self.steady, axis, bank.assumptions), (0, k)),
+                    -room.low[at],
+                    room.high[at],
+                ]
             ),
             gust_bound=SIGMAS * bank.assumptions.gust_sigma,
             dt=bank.dt,
@@ -103,7 +111,7 @@ class AxisPilot:
         else:
             share = 1.0
             policy.reset()
-        reasons = _accept(wiring, steady.lift, steady.first, ekf.x, ekf.P, share)
+        reasons = _accept(wiring, steady.lift, steady.flow, steady.first, ekf.x, ekf.P, share)
         action, inside = policy.step(self._given)
         self.strayed, inverted = self.monitor.step(ekf.x, ekf.P, ekf.P_prior, self._now, self._used, self._given)
         _command(wiring, steady.patterns, action, commands)
@@ -163,7 +171,7 @@ def _propose(
 
 
 @njit(cache=True, error_model="numpy")
-def _accept(wiring: Wiring, lift: Floats, first: int, x: Floats, P: Floats, share: float) -> int:
+def _accept(wiring: Wiring, lift: Floats, flow: Floats, first: int, x: Floats, P: Floats, share: float) -> int:
     """Move the set point by `share` of the way, and check the certificate's assumptions."""
     m, size, reasons = wiring.memory, lift.shape[1], 0
     m[SHOWN, 0] += share * (m[SHOWN, 1] - m[SHOWN, 0])
@@ -175,6 +183,9 @@ def _accept(wiring: Wiring, lift: Floats, first: int, x: Floats, P: Floats, shar
             reasons |= _ENVELOPE
     for i in range(4):
         m[USED, i] += share * (m[OFFSET, i] - m[USED, i])
+        blown = flow[i, 0] * x[GUSTS] + flow[i, 1] * x[GUSTS + 1] + flow[i, 2] * x[GUSTS + 2]
+        if not abs(m[NOW, i] - m[POINT, i] + blown) <= wiring.bounds[FLOW, i]:
+            reasons |= _ENVELOPE
         if not abs(m[MISSED, i] - m[USED, i]) <= wiring.bounds[MISMATCH, i]:
             reasons |= _RESIDUAL
         if not SIGMAS * math.sqrt(P[first + i, first + i]) <= wiring.bounds[ERROR, i]:

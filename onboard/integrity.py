@@ -12,10 +12,10 @@ from numba import njit
 
 from intervalq.controllers.linear import LinearController
 from intervalq.controllers.policy import Policy
-from intervalq.identification.process import GUSTS
 from intervalq.models.arrays import Floats
 from intervalq.models.bank import SIGMAS, Axis
 from intervalq.models.problem import discretize
+from intervalq.models.process import GUSTS
 
 WINDOW_SECONDS = 1.0
 INVERSION_SIGMAS = 5.5  # A normal error passes this once in 26 million frames, or 1,400 hours at 5 Hz.

@@ -7,9 +7,9 @@ from numba import njit
 
 from intervalq.identification.changes import Watches
 from intervalq.identification.ekf import AircraftFilter
-from intervalq.identification.process import PARAMETERS
 from intervalq.models.arrays import Floats
 from intervalq.models.bank import Bank
+from intervalq.models.process import PARAMETERS
 from intervalq.onboard.distance import weigh
 from intervalq.onboard.selector import UNKNOWN, Selector
 
@@ -29,7 +29,7 @@ class Observer:
     Attributes
     ----------
     doubted
-        Whether a faulty sensor now explains the readings better than any model does.
+        Whether a faulty sensor now explains the readings clearly better than any model does.
     since_alarm
         Seconds since the filter last re-opened its parameters.
     """
@@ -60,13 +60,13 @@ class Observer:
             selector.selected,
         )
         lead = selector.least - (selector.fits[0, selector.selected] - explained + SENSOR_PRIOR)
-        self.doubted = lead > 0 and misfit < 2 * UNKNOWN
+        self.doubted = lead > SENSOR_MARGIN / 2 and misfit < 2 * UNKNOWN
         sure = lead > SENSOR_MARGIN and gap > SENSOR_GAP and misfit < UNKNOWN
         self._doubted_for = self._doubted_for + ekf.dt if sure else 0.0
         if self._doubted_for > SENSOR_DWELL:
             ekf.isolate(watch // 2, watch, size)
             self._doubted_for = 0.0
-        selector.decide(estimate, self.doubted)
+        selector.decide(estimate, doubted=lead > 0 and misfit < 2 * UNKNOWN)
 
 
 @njit(cache=True, error_model="numpy")

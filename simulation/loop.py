@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from intervalq.controllers.database import Database
-from intervalq.identification.process import GUSTS
 from intervalq.models.bank import Bank, choose_bank
 from intervalq.models.errors import InputError
 from intervalq.models.failures import HEALTHY, Failure, damage
+from intervalq.models.process import GUSTS
 from intervalq.onboard.autopilot import Autopilot, Command
 from intervalq.onboard.status import Event
 from intervalq.simulation.flight import STATUSES, Flight

@@ -10,12 +10,13 @@ from functools import lru_cache
 import numpy as np
 from numba import njit
 
-from intervalq.identification.ekf import CALMEST, AircraftFilter
-from intervalq.identification.process import BIASED, BIASES, GUSTS, PARAMETERS, coast, observation, read_sensors
+from intervalq.identification.ekf import AircraftFilter
 from intervalq.models.actuators import actuator_limits, drive
 from intervalq.models.arrays import Floats
 from intervalq.models.bank import Bank
 from intervalq.models.dynamics import OFFSETS, OUTPUTS, motion, pack
+from intervalq.models.filter_noise import first_variances, frame_variances, settle
+from intervalq.models.process import BIASED, BIASES, GUSTS, PARAMETERS, coast, read_sensors
 
 # In minus twice the log-likelihood.
 MARGIN = 25.0
@@ -28,28 +29,17 @@ ERROR_NOISE = 3.0  # The motion's noise, as a multiple of the EKF's, which has p
 @lru_cache(maxsize=16)
 def _steady_filters(bank: Bank, gust_sigma: float) -> tuple[Floats, Floats, Floats]:
     """Each model's gain, inverse innovation covariance, and the log of that covariance's determinant."""
-    gains, inverses, sizes = [], [], []
+    a, filters = bank.assumptions, []
+    drifting = np.arange(len(bank.parameters)) < len(OFFSETS)
+    first = first_variances(a, drifting * bank.tolerance)
     for scenario, signature, spread in zip(bank.scenarios, bank.signatures, bank.spreads, strict=True):
+        noise = frame_variances(a, bank.tolerance, bank.dt)
+        noise[:GUSTS] *= ERROR_NOISE**2
+        noise[PARAMETERS:-BIASES] = drifting * BIAS_DRIFT**2 * (bank.tolerance**2 + spread**2) * bank.dt
         steady = scenario.trim or bank.trim
-        ekf = AircraftFilter(bank, np.array(steady.state), np.array(steady.commands))
-        ekf.x[ekf.parameters], ekf.gust_variance[:] = signature, max(gust_sigma, CALMEST) ** 2
-        drifting = np.arange(len(signature)) < len(OFFSETS)
-        ekf.noise[:GUSTS] *= ERROR_NOISE**2
-        ekf.noise[ekf.parameters] = drifting * BIAS_DRIFT**2 * (bank.tolerance**2 + spread**2) * bank.dt
-        ekf.P[ekf.parameters, ekf.parameters] *= drifting
-        ekf.predict_x(np.array(steady.commands))
-        observation(*ekf.packed, ekf.x, ekf.path[-1], ekf.sigma, ekf.H, ekf.expected)
-        P, F, H = ekf.P, ekf.F, ekf.H
-        for _ in range(100):
-            P = F @ P @ F.T + ekf.Q
-            inverse = np.linalg.inv(H @ P @ H.T + ekf.R)
-            gain = P @ H.T @ inverse
-            P = P - gain @ H @ P
-            P = (P + P.T) / 2
-        gains.append(gain)
-        inverses.append(inverse)
-        sizes.append(-np.linalg.slogdet(inverse)[1])
-    return np.array(gains), np.array(inverses), np.array(sizes)
+        filters.append(settle(bank.airframe, steady, signature, a.noise, gust_sigma, first, noise, bank.dt, 20.0)[1:])
+    gains, inverses = map(np.array, zip(*filters, strict=True))
+    return gains, inverses, -np.linalg.slogdet(inverses)[1]
 
 
 class MultipleModel:

@@ -7,7 +7,6 @@ import numpy as np
 from numba import njit
 
 from intervalq.identification.measurement import Measurement
-from intervalq.identification.process import read_sensors
 from intervalq.models import airframe as af
 from intervalq.models.actuators import HALF_STEPS, actuator_limits, drive, settled
 from intervalq.models.airframe import Airframe
@@ -17,6 +16,7 @@ from intervalq.models.bank import Bank
 from intervalq.models.dynamics import GAINS, OUTPUTS, advance, motion, pack
 from intervalq.models.errors import InputError
 from intervalq.models.failures import damage
+from intervalq.models.process import read_sensors
 from intervalq.models.signature import with_derivative_errors
 from intervalq.models.trim import NoTrim, trim
 from intervalq.simulation.trial import Trial
