@@ -3,7 +3,7 @@
 Axes are x forward, y right and z down. Everything is in SI units and radians.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 
@@ -107,6 +107,10 @@ class Airframe:
     def effective(self, commands: Floats) -> Floats:
         """What the air feels of steady `commands`, once the stuck parts have settled."""
         return self._response[0] * commands + self._response[1]
+
+    def with_mass(self, mass: float) -> "Airframe":
+        """The airframe at another mass, with its inertia in proportion."""
+        return replace(self, mass=mass, inertia=self.inertia * mass / self.mass)
 
     def derivatives(self, alpha: float) -> Floats:
         """The table at one angle of attack, or at its nearer end."""

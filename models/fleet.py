@@ -1,7 +1,7 @@
 """A fleet file: an aircraft, the conditions it flies at, its failures, and what its controllers must withstand."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -190,7 +190,7 @@ def _condition(
         raise InputError(f'{source}: conditions.{name}: the aircraft has no configuration "{configuration}". {hint}')
     airframe = airframes[configuration]
     if table.mass_kg:
-        airframe = replace(airframe, mass=table.mass_kg, inertia=airframe.inertia * table.mass_kg / airframe.mass)
+        airframe = airframe.with_mass(table.mass_kg)
     for failure in failures:
         check_targets(failure, airframe, source)
     # Data for sea level is flown high enough to leave the ground out of it.
