@@ -214,7 +214,7 @@ class Database:
 
 
 class _File:
-    """An open file of our format. HDF5 reads it through our own stream, so it takes no lock, which NFS may refuse."""
+    """An open file of our format."""
 
     def __init__(self, stream: BinaryIO, path: Path) -> None:
         self.stream, self.path = stream, path
@@ -226,7 +226,7 @@ class _File:
         if stream.read(4) != b"\x89HDF":
             raise foreign
         with self.reading("the file, which is cut short or damaged"):
-            self.h5 = h5py.File(stream, "r")
+            self.h5 = hdf5.open_to_read(stream)
             opened.append(self.h5)
             self.root = self.h5["/"]
             if "index_checksum" not in self.root.attrs:

@@ -20,7 +20,21 @@ _BLOCK = 1 << 20
 
 def create(stream: BinaryIO) -> h5py.File:
     """A new HDF5 file in `stream`, in the format of HDF5 1.8: any reader opens it, and its metadata has checksums."""
-    return h5py.File(stream, "w", libver=("v108", "v108"))
+    return _with_small_cache(h5py.File(stream, "w", libver=("v108", "v108")))
+
+
+def open_to_read(stream: BinaryIO) -> h5py.File:
+    """The HDF5 file in `stream`. Reading it through a stream takes no file lock, which NFS may refuse."""
+    return _with_small_cache(h5py.File(stream, "r"))
+
+
+def _with_small_cache(file: h5py.File) -> h5py.File:
+    # Each object is visited once, and HDF5's own cache of them takes many times the memory that it accounts for.
+    config = file.id.get_mdc_config()
+    config.set_initial_size = True
+    config.min_size = config.initial_size = config.max_size = 1 << 17
+    file.id.set_mdc_config(config)
+    return file
 
 
 def link_name(name: str) -> str:

@@ -33,6 +33,8 @@ Value = TypeVar("Value")
 
 MAX_WORKERS = 10_000
 LOOPBACK = "127.0.0.1"
+# Dask's own setting makes glibc return each freed array to the system, and training then waits on page faults.
+MALLOC = {"MALLOC_TRIM_THRESHOLD_": 2**27, "MALLOC_MMAP_THRESHOLD_": 2**25}
 
 
 class ClusterOptions(TypedDict, total=False):
@@ -184,7 +186,9 @@ def _task() -> Callable[[str | None, bytes], tuple[str, Any]]:
             from intervalq.synthesis import cluster, versions
         except ImportError as error:
             return "other version", f"no working intervalq ({error})"
-        return ("other version", versions.release()) if expected and expected != versions.release() else cluster.run(call)
+        return (
+            ("other version", versions.release()) if expected and expected != versions.release() else cluster.run(call)
+        )
 
     return task
 
@@ -307,7 +311,8 @@ def _start_local(stack: ExitStack, workers: int) -> LocalCluster:
     main = sys.modules["__main__"]
     stack.callback(setattr, main, "__spec__", main.__spec__)
     main.__spec__ = ModuleSpec("__main__", None)
-    stack.enter_context(dask.config.set({"distributed.worker.profile.enabled": False}))
+    environment = {f"distributed.nanny.pre-spawn-environ.{name}": value for name, value in MALLOC.items()}
+    stack.enter_context(dask.config.set({"distributed.worker.profile.enabled": False} | environment))
     with _deaf_to_ctrl_c():
         cluster = LocalCluster(
             n_workers=workers,
@@ -341,7 +346,7 @@ def job_cluster(queue_name: str, options: Sequence[str]) -> Any:
         import dask_jobqueue
     except ImportError:
         raise InputError("--jobqueue needs dask-jobqueue. Install it with `pip install dask-jobqueue`.") from None
-    settings: dict[str, Any] = {"cores": 1, "memory": "2GB"}
+    settings: dict[str, Any] = {"cores": 1, "memory": "2GB", "job_script_prologue": []}
     settings = {key: dask.config.get(f"jobqueue.{kind}.{key}", None) or value for key, value in settings.items()}
     for option in options:
         key, equals, text = (part.strip() for part in option.partition("="))
@@ -352,6 +357,9 @@ def job_cluster(queue_name: str, options: Sequence[str]) -> Any:
         settings[key] = text if key == "walltime" else _job_value(option, text)
     settings.setdefault("processes", settings["cores"])  # The kernels hold the GIL, so threads would only take turns.
     try:
+        settings["job_script_prologue"] = [f"export {k}={v}" for k, v in MALLOC.items()] + settings[
+            "job_script_prologue"
+        ]
         settings["scheduler_options"] = {"dashboard_address": f"{LOOPBACK}:0"} | settings.get("scheduler_options", {})
         return getattr(dask_jobqueue, classes[kind])(silence_logs="critical", **settings)
     except (TypeError, ValueError, RuntimeError) as error:

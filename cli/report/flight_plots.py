@@ -20,6 +20,7 @@ MOTIONS = {"bank": "Bank (deg)", "pitch": "Pitch (deg)", "beta": "Sideslip (deg)
 def draw_flights(figure: Figure, flights: "Sequence[Flight]") -> None:
     """Flights of the same trial, on shared axes."""
     figure.set_size_inches(12, 7.6)
+    figure.set_layout_engine("constrained")
     left, right = figure.subplots(4, 2, sharex=True).T
     longest = max(flights, key=lambda flight: (flight.time[-1], flight.variant == "switching"))
     left[0].plot(longest.time, np.degrees(longest.wanted_bank), color=GREY, linestyle="--", label="commanded bank")

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from intervalq.simulation.flight import Flight
     from intervalq.simulation.statistics import Campaign, Estimate
 
-PLOTTED = 6
+PLOTTED = 4
 
 
 def write_report(
@@ -37,7 +37,7 @@ def write_report(
     """Write one HTML file, with no script and nothing to fetch, about a database and what was flown with it.
 
     Every certificate is checked first, and the page says so if one fails. `controllers` names those to plot. By default
-    they are the first six, starting with those that the flights ended on.
+    they are the first four, starting with those that the flights ended on.
     """
     from intervalq.cli.report import flight_plots, plots  # matplotlib is slow to load, and `export` does not need it.
 

@@ -18,7 +18,7 @@ from intervalq.controllers.base import Controller
 from intervalq.models.arrays import Floats
 
 BLUE, ORANGE, GREEN, RED, GREY = "#0b63a8", "#d9770b", "#1c8a5a", "#c0302b", "#7b8491"
-GRID = 61
+GRID = 55
 
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # Names are users' text.
@@ -43,7 +43,7 @@ def picture(draw: Callable[..., None], *arguments: Any) -> str:
     svg = io.BytesIO()
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # The browser draws the text, with its own fonts.
-        figure = Figure(layout="constrained")
+        figure = Figure()
         draw(figure, *arguments)
         figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
@@ -80,8 +80,10 @@ def draw_controller(figure: Figure, controller: Controller) -> None:
     # For an aircraft's axis, these pair the fast motions and the slow ones.
     pairs = {1: [], 2: [(0, 1)], 3: [(0, 1), (0, 2)]}.get(len(box.low), [(1, 2), (0, 3)])
     history = getattr(getattr(controller, "training", None), "history", ())
-    figure.set_size_inches(12, 2.9)
-    panels = list(figure.subplots(1, len(pairs) + 1 + bool(len(history)), squeeze=False)[0])
+    figure.set_size_inches(12, 2.7)
+    count = len(pairs) + 1 + bool(len(history))
+    margins = {"left": 0.055, "right": 0.99, "bottom": 0.17, "top": 0.9, "wspace": 0.36}
+    panels = list(figure.subplots(1, count, squeeze=False, gridspec_kw=margins)[0])
     for pair in pairs:
         _draw_slice(panels.pop(0), controller, box, *pair)
     _draw_bounds(panels.pop(0), controller, box, pairs[-1][1] if pairs else 0)
