@@ -21,6 +21,7 @@ import dask
 import yaml
 from distributed import Client, Future, KilledWorker, LocalCluster, WorkerPlugin, get_worker
 from distributed.system import MEMORY_LIMIT
+from distributed.utils import silence_logging_cmgr
 from filelock import FileLock, Timeout
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
@@ -277,6 +278,7 @@ def connect(
         raise InputError(f"--wait is {wait}. Give a positive number of seconds.")
     with ExitStack() as stack:
         if scheduler is not None or scheduler_file is not None:
+            stack.enter_context(silence_logging_cmgr(logging.CRITICAL))  # Our message replaces Dask's tracebacks.
             client = stack.enter_context(_remote_client(scheduler, scheduler_file, wait))
         elif client is None:
             if jobqueue is None:

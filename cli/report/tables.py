@@ -5,10 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from intervalq.controllers.database import Database
-from intervalq.identification.measurement import Measurement
+from intervalq.identification.logs import log_columns
 from intervalq.onboard.status import Status
 
 if TYPE_CHECKING:
@@ -18,9 +16,6 @@ if TYPE_CHECKING:
 Row = dict[str, Any]
 Table = Mapping[str, Any]
 """Columns of equal length, by name."""
-
-_UNITS = {"airspeed": "mps", "climb_rate": "mps", "altitude": "m"}
-_UNITS |= dict.fromkeys(("ax", "ay", "az"), "mps2") | dict.fromkeys("pqr", "dps")
 
 
 def all_tables(database: Database, flights: "Sequence[Flight]", campaigns: "Sequence[Campaign]") -> dict[str, Table]:
@@ -74,22 +69,12 @@ def run_rows(campaign: "Campaign") -> list[Row]:
 def flight_table(flight: "Flight") -> Table:
     """A row for each frame. The sensors and the commands come first, as a log that `replay` reads."""
     bank, statuses = flight.bank, [str(status) for status in Status]
-    table: dict[str, Any] = {"t_s": flight.time, **_signals(flight.measurements, "")}
-    for index, (name, commands) in enumerate(zip(bank.airframe.effector_names, flight.commands.T, strict=True)):
-        surface = index < bank.airframe.surface_count
-        table |= {f"{name}_command_deg": np.degrees(commands)} if surface else {f"{name}_command": commands}
-    table |= _signals(flight.truth, "true_")
-    table["wanted_bank_deg"] = np.degrees(flight.wanted_bank)
+    table: dict[str, Any] = log_columns(flight.time, flight.measurements, flight.commands, bank.airframe.effector_names)
+    sensors = list(table)[1 : 1 + flight.measurements.shape[1]]
+    table |= {f"true_{name}": column for name, column in zip(sensors, flight.truth.T, strict=False)}
+    table["wanted_bank_rad"] = flight.wanted_bank
     table["selected"] = [bank.scenarios[index].name for index in flight.selections]
     table["status"] = [statuses[index] for index in flight.statuses]
     for index, name in enumerate(bank.parameters):
         table[f"{name}_change"], table[f"{name}_sigma"] = flight.parameters[:, index], flight.deviations[:, index]
     return table
-
-
-def _signals(values: np.ndarray, prefix: str) -> Table:
-    units = {name: _UNITS.get(name, "deg") for name in Measurement._fields}
-    return {
-        f"{prefix}{name}_{unit}": np.degrees(column) if unit in ("deg", "dps") else column
-        for (name, unit), column in zip(units.items(), values.T, strict=False)
-    }
