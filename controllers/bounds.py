@@ -27,8 +27,8 @@ class Survey(NamedTuple):
 
 
 def gap_price(costs: Floats, P: Floats) -> float:
-    """A price that is above the slope of the pessimistic bound at most states."""
-    return float(30 * costs.mean() + np.trace(P) + 1e-30)
+    """A price that is near the slope of the pessimistic bound. A higher first price takes a search by way of the edge."""
+    return float(2 * costs.mean() + np.trace(P) / 30 + 1e-30)
 
 
 def tables(proof: Certificate) -> tuple[Table, Table]:
@@ -38,7 +38,7 @@ def tables(proof: Certificate) -> tuple[Table, Table]:
 
     def table(*columns: Floats) -> Table:
         rows = np.ascontiguousarray(np.column_stack(columns))
-        return Table(rows, pack(rows, n), -(-len(rows) // LANES), -1.0 if proof.mirrored else 1.0, price)
+        return Table(rows, pack(rows, n), -(-len(rows) // LANES), -1.0 if proof.tube.symmetric else 1.0, price)
 
     return table(hull.states, hull.actions, hull.costs), table(planes.slopes, planes.offsets)
 
@@ -63,7 +63,7 @@ def floor(s: Record, planes: Table, state: Floats, blocks: int) -> float:
 def _survey(searches: NDArray[np.void], hull: Table, planes: Table, states: Floats, scans: int, out: Survey) -> None:
     s = searches[0]
     for row in range(len(states)):
-        out.covered[row] = locate(s, hull, states[row], range(scans), np.inf)
+        out.covered[row] = locate(s, hull, states[row], range(scans), 1e4 * hull.price)
         out.left[row] = left(s)
         for j in range(out.blends.shape[1]):
             out.blends[row, j] = s.blend[j]

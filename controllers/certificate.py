@@ -45,6 +45,11 @@ class Tube:
     disturbance_scale: float
     reserve_scale: float
 
+    @property
+    def symmetric(self) -> bool:
+        """Whether the limits are symmetric, so that each point and plane also stands for its mirror image."""
+        return bool((self.low == -self.high).all())
+
 
 @dataclass(frozen=True, eq=False)
 class Hull:
@@ -87,11 +92,6 @@ class Certificate:
     tube: Tube
     hull: Hull
     planes: Planes
-
-    @property
-    def mirrored(self) -> bool:
-        """Whether the limits are symmetric, so that each point and plane also stands for its mirror image."""
-        return bool((self.tube.low == -self.tube.high).all())
 
 
 def natural_units(problem: LinearProblem) -> Floats:

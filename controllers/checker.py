@@ -154,7 +154,7 @@ def _form(proof: Certificate) -> Iterator[str]:
         lengths = np.diff(starts.astype(np.int64))
         ordered = starts[0] == 0 and starts[-1] == len(entries) and ((lengths >= 0) & (lengths <= most)).all()
         yield from _require(ordered, "(0) `starts` must divide its list in order")
-    images = (hull.successors % 2 == 0) | proof.mirrored
+    images = (hull.successors % 2 == 0) | tube.symmetric
     yield from _require(
         (hull.successors >= 0) & (hull.successors < 2 * points) & images, "(0) each successor must be a point", "entry"
     )
@@ -205,7 +205,9 @@ def _hull(proof: Certificate, drift: Floats) -> Iterator[str]:
 
     departure = hull.actions - hull.states @ known.K.T
     rounding = EPS * abs(known.root) @ (1 + abs(known.K).sum(axis=1))
-    backup = ((abs(departure @ known.root.T) + rounding) ** 2).sum(axis=1) + problem.discount * combine(hull.costs[index])
+    backup = ((abs(departure @ known.root.T) + rounding) ** 2).sum(axis=1) + problem.discount * combine(
+        hull.costs[index]
+    )
     allowed = (1 - problem.discount) * known.slack / 4
     backed = (hull.costs >= 0) & (backup * (1 + EPS) - hull.costs <= allowed)
     yield from _require(backed, "(8) each cost must be at least its backup", "point")

@@ -60,6 +60,7 @@ class Policy:
         room[-1] = room.min(axis=0)
         self._links = tracking.Links(hull.starts, hull.successors, hull.weights, room)
         self._searches, self._flight = new_simplex(n, 3), np.zeros(1, tracking.FLIGHT)
+        self._record = self._flight[0]
         drift = RESIDUAL * error.unit
         noise = np.concatenate([tube.disturbance_scale * problem.estimation_error, np.zeros(m)])
         constants = {
@@ -90,8 +91,16 @@ class Policy:
         return vector
 
     def reset(self) -> None:
-        """Forget the nominal state. Call this after a switch, and whenever an assumption was seen to be broken."""
-        self._flight["engaged"], self._flight["window"], self._recovery.warm = False, 0, False
+        """Forget everything, as for a new flight or after a switch."""
+        self._record["engaged"], self._record["fresh"], self._record["window"] = False, True, 0
+        self._recovery.warm = False
+
+    def release(self) -> None:
+        """Forget the nominal state, because an assumption was seen to be broken or the set point moved ungoverned.
+
+        Unlike `reset`, this keeps the next step cheap, so it may be called before every one.
+        """
+        self._record["engaged"] = False
 
     def step(self, state: Floats) -> tuple[Floats, bool]:
         """The action, and whether the tube's argument covers this step, whatever the controller's standing.

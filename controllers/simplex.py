@@ -200,14 +200,14 @@ def add(s: Record, hull: Table, member: int, weight: float) -> None:
 
 
 @fast_kernel
-def aim(s: Record, hull: Table, target: Floats) -> None:
+def aim(s: Record, target: Floats, price: float) -> None:
     """Head for a new target, from the one that the combination equals now."""
     for i in range(s.n):
         s.gap[i] = s.column[i] = target[i] - s.target[i]
         s.target[i] = target[i]
     s.gap[s.n] = s.column[s.n] = 0.0
     _express(s)
-    _exchange(s, np.int64(GAP), hull.price, 1.0, -1.0)
+    _exchange(s, np.int64(GAP), price, 1.0, -1.0)
 
 
 @fast_kernel
@@ -331,19 +331,20 @@ def locate(s: Record, hull: Table, state: Floats, scans: range, ceiling: float) 
     cost is sure to exceed `ceiling`. For a state outside the hull, it ends on the way there from the origin.
     """
     start(s, hull, state)
-    aim(s, hull, state)
-    blocks, raised = 16, False
+    aim(s, state, hull.price)
+    blocks, raised = 32, 1.0
     for _ in scans:
         whole = blocks >= hull.blocks
-        bound = min(ceiling, 1e3 * hull.price) if whole else np.inf
-        pivots = improve(s, hull, range(min(blocks, hull.blocks)), 4 * s.n, bound)
-        blocks *= 1 if whole else 4
+        most = 4 * s.n if whole else s.n + 1
+        pivots = improve(s, hull, range(min(blocks, hull.blocks)), most, ceiling if whole else np.inf)
+        blocks *= 1 if whole else 2
         if pivots < 0:
             break
-        if pivots == 0 and whole:
-            if raised or left(s) == 0:
-                break
-            raised = True
+        if whole and pivots == 0 and (raised >= 1e7 or left(s) == 0):
+            break
+        if whole and raised < 1e7:
+            factor = 10.0 if pivots else 1e4
+            raised *= factor
             for i in range(s.n + 1):
-                s.cost[i] *= 1e6 if s.basis[i] == GAP else 1.0
+                s.cost[i] *= factor if s.basis[i] == GAP else 1.0
     return settle(s, hull) and left(s) == 0

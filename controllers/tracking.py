@@ -25,12 +25,14 @@ from intervalq.models.problem import MAX_ACTIONS, MAX_STATES
 
 LIMITS = MAX_STATES + MAX_ACTIONS
 ENTRY_SCANS = 40
+BRIEF_SCANS = 2
 WINDOW = 64
 """The blocks of the hull, or of the planes, that an ordinary step may scan."""
 
 FLIGHT = np.dtype(
     [
         ("engaged", "?"),
+        ("fresh", "?"),
         ("window", "i8"),
         ("settling", "i8"),
         ("units", "f8", LIMITS),
@@ -138,15 +140,12 @@ def _may_start(f: Record, s: Record, room: Floats) -> bool:
 
 
 @kernel
-def _slide(f: Record, s: Record, hull: Table, target: Floats) -> bool:
-    """Move a combination towards a target with one window's work, and say whether the result is valid."""
-    for i in range(s.n + 1):
-        if s.basis[i] == GAP:
-            return False
-    aim(s, hull, target)
-    if left(s) > 0:
-        improve(s, hull, range(min(WINDOW, hull.blocks)), 2 * s.n + 2, np.inf)
-    return settle(s, hull)
+def _seeded(hull: Table, state: Floats, n: int) -> bool:
+    """Whether a state is a combination of the origin and the half axes, which needs no search."""
+    reach = 0.0
+    for i in range(n):
+        reach += state[i] / hull.rows[1 + 2 * i + (state[i] < 0), i]
+    return reach < 1
 
 
 @kernel
@@ -168,11 +167,8 @@ def _advance(f: Record, s: Record, hull: Table, links: Links) -> bool:
                 for j in range(n):
                     f.scratch[j] += signed * hull.rows[member >> 1, j]
     start(s, hull, f.scratch[:])
-    reach = 0.0
-    for i in range(n):
-        reach += f.scratch[i] * s.inverse[i, i]
-    if reach < 1 and hull.rows[1, -1] <= 1e-15 * hull.price:
-        aim(s, hull, f.scratch[:])
+    if _seeded(hull, f.scratch[:], n) and hull.rows[1, -1] <= 1e-15 * hull.price:
+        aim(s, f.scratch[:], hull.price)
     else:
         s.weight[n] = max(rest, 0.0)
         for i in range(n):
@@ -190,22 +186,23 @@ def step(
     f, s, trial = flight[0], searches[NOMINAL], searches[TRIAL]
     n, p = s.n, links.room.shape[1]
     if not _read(f, n, state):
-        f.engaged = False
+        f.engaged, f.fresh = False, True
         return -1
     on_course = f.engaged and _error_within(f, s, p, f.drift)
-    if f.engaged:
-        _copy(trial, s)
     if on_course:
+        _copy(trial, s)
         first = f.window if f.window < hull.blocks else 0
         f.window = first + WINDOW
         pivoted = improve(trial, hull, range(first, min(f.window, hull.blocks)), n + 2, np.inf) > 0
         if pivoted and settle(trial, hull) and left(trial) == 0 and trial.blend[p] <= s.blend[p]:
             _copy(s, trial)
-    elif f.engaged and _within(f, n, 0.0) and _slide(f, trial, hull, f.state[:]) and left(trial) == 0:
+    elif f.engaged and _within(f, n, 0.0) and locate(trial, hull, f.state[:], range(BRIEF_SCANS), np.inf):
         _copy(s, trial)
     elif not (f.engaged and _error_within(f, s, p, f.seen)):
-        f.engaged = _within(f, n, 1.0)
-        if f.engaged and not locate(s, hull, f.state[:], range(ENTRY_SCANS), np.inf):
+        # The first try at entering is thorough. While it keeps failing, the time goes to the best effort instead.
+        scans = range(ENTRY_SCANS if f.engaged or f.fresh else BRIEF_SCANS + 1)
+        f.engaged, f.fresh = _within(f, n, 1.0), False
+        if f.engaged and not locate(s, hull, f.state[:], scans, 1e5 * hull.price):
             f.engaged = settle(s, hull) and _may_start(f, s, links.room)
         if not f.engaged:
             return 0
@@ -224,10 +221,28 @@ def shift(flight: NDArray[np.void], searches: NDArray[np.void], hull: Table, mov
         return 0.0
     if not f.engaged:
         return 1.0
+    share = 1.0
+    if _seeded(hull, s.target[:], s.n):
+        # Pivots from a basis near the origin make little headway, so search afresh: for the whole move, then for less.
+        for _ in range(2):
+            for i in range(s.n):
+                f.scratch[i] = s.target[i] - share * f.state[i]
+            if locate(trial, hull, f.scratch[:], range(BRIEF_SCANS), np.inf):
+                _copy(s, trial)
+                return share
+            share *= min(max(1 - left(trial), 0.0), 1.0) / 2
+        return 0.0
+    for i in range(s.n + 1):
+        if s.basis[i] == GAP:
+            return 0.0
     for i in range(s.n):
         f.scratch[i] = s.target[i] - f.state[i]
     _copy(trial, s)
-    if not (_slide(f, trial, hull, f.scratch[:]) and left(trial) <= 1):
+    aim(trial, f.scratch[:], 100 * hull.price)
+    for _ in range(BRIEF_SCANS):
+        if left(trial) > 0:
+            improve(trial, hull, range(min(WINDOW, hull.blocks)), s.n + 1, np.inf)
+    if not (settle(trial, hull) and left(trial) <= 1):
         return 0.0
     share = 1 - left(trial)
     _copy(s, trial)
@@ -250,6 +265,6 @@ def bounds(
     for i in range(n):
         for j in range(n):
             base += f.state[i] * f.P[i, j] * f.state[j]
-    if both and _within(f, n, 0.0) and locate(s, hull, f.state[:], range(2), np.inf):
+    if both and _within(f, n, 0.0) and locate(s, hull, f.state[:], range(BRIEF_SCANS), np.inf):
         lower = -(base + s.blend[hull.rows.shape[1] - 1] + f.slack)
     return lower, min(f.slack - base - floor(s, planes, f.state[:], min(WINDOW, planes.blocks)), 0.0)

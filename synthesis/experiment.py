@@ -5,9 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from intervalq.controllers.planner import Work
+from intervalq.controllers.certificate import Quadratic, Tube
+from intervalq.controllers.planner import Regulator, Work
 from intervalq.controllers.simplex import GAP, Table, kernel, locate
 from intervalq.models.arrays import Floats, Integers
+from intervalq.models.errors import InputError
+from intervalq.models.problem import LinearProblem
 
 CONTRACTION = 1 - 2e-5
 """Each successor lies in the hull shrunk by this factor. So it is strictly inside, and a new search finds it again."""
@@ -32,6 +35,22 @@ class Plant(NamedTuple):
     adjoint: Floats
     discount: float
     fade: float
+
+
+def plant_of(problem: LinearProblem, known: Quadratic, law: Regulator, tube: Tube, drift: Floats) -> Plant:
+    """The `Plant` of a problem, for points that leave room for a `drift` from rounding."""
+    low, high = tube.low + 2 * drift, tube.high - 2 * drift
+    if not ((low < -drift) & (high > drift)).all():
+        raise InputError(f'"{problem.name}": rounding errors alone would fill a limit. Check the limits and units.')
+    n, step = len(problem.A), np.hstack([problem.A, problem.B])
+    outputs = np.vstack([np.eye(len(low)), problem.discount * step])
+    costate, reply = outputs[:, :n] + outputs[:, n:] @ known.K, outputs[:, n:] @ np.linalg.inv(known.root)
+    # The last row pads a plane's offset by some tens of times what the checker will charge for rounding.
+    sizes = abs(outputs).sum(axis=1) + abs(costate).sum(axis=1)
+    sizes += abs(reply) @ abs(known.root) @ (1 + abs(known.K).sum(axis=1))
+    adjoint = np.column_stack([costate, reply, 2e-12 * sizes]).T
+    arrays = step, law.K, known.K, known.root, low, high, tube.low, tube.high, adjoint
+    return Plant._make([*(np.array(a, order="C") for a in arrays), float(problem.discount), law.discount**0.5])
 
 
 @kernel
@@ -77,11 +96,13 @@ def fly(plant: Plant, signals: Floats, run: Floats, stage: Floats) -> int:
 def enters(searches: NDArray[np.void], hull: Table, state: Floats, ceiling: float) -> bool:
     """Whether the hull holds `state` at a cost below `ceiling`. If so, the first search is its combination."""
     s = searches[0]
-    return locate(s, hull, state, range(10), ceiling) and s.blend[hull.rows.shape[1] - 1] <= ceiling
+    return locate(s, hull, state, range(16), ceiling) and s.blend[hull.rows.shape[1] - 1] <= ceiling
 
 
 @kernel
-def link(plant: Plant, found: NDArray[np.void], run: Floats, stage: Floats, first: int, to: Integers, by: Floats) -> int:
+def link(
+    plant: Plant, found: NDArray[np.void], run: Floats, stage: Floats, first: int, to: Integers, by: Floats
+) -> int:
     """Chain the points of `run`, which will be numbered from `first`, into the combination that was `found`.
 
     This backs up their costs, fills in the successors `to` and their weights `by`, and returns how many those are.

@@ -4,11 +4,18 @@ import time
 from dataclasses import replace
 from functools import cache
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from intervalq.controllers.bounds import SCANS
-from intervalq.controllers.certificate import RESIDUAL, Certificate, Quadratic, certificate_in, natural_units, problem_in
+from intervalq.controllers.certificate import (
+    RESIDUAL,
+    Certificate,
+    Quadratic,
+    certificate_in,
+    natural_units,
+    problem_in,
+)
 from intervalq.controllers.checker import UP, response, slack_needed
 from intervalq.controllers.linear import LinearController, Stop, Training
 from intervalq.controllers.planner import regulator, stabilizing_regulator
@@ -17,6 +24,7 @@ from intervalq.models.arrays import Floats
 from intervalq.models.errors import InputError
 from intervalq.models.problem import LinearProblem, Signals, check_problem
 from intervalq.synthesis.concave import Learner
+from intervalq.synthesis.seed import seed_hull
 from intervalq.synthesis.tube import Fit, fit_tube
 
 DEFAULT_SECONDS = 3.5
@@ -25,37 +33,45 @@ MAX_BYTES = 40_000_000
 """A certificate of this size still verifies within a second."""
 
 
+class _Quality(NamedTuple):
+    """The coverage and widths of `Training`, and the share of the shrunk limits' box that the hull has `filled`."""
+
+    coverage: float
+    mean_width: float
+    max_width: float
+    filled: float
+
+
 def _bytes(learner: Learner) -> int:
     hull, planes = learner.hull, learner.planes
-    return hull.rows.nbytes + planes.rows.nbytes + 4 * (hull.count + planes.count) + 12 * hull.entries + 6 * planes.entries
+    return (
+        hull.rows.nbytes + planes.rows.nbytes + 4 * (hull.count + planes.count) + 12 * hull.entries + 6 * planes.entries
+    )
 
 
-def _quality(learner: Learner, count: int) -> tuple[float, float, float, float]:
-    """Estimate the coverage, the mean and the largest width, and the share of the shrunk limits' box in the hull."""
+def _quality(learner: Learner, count: int) -> _Quality:
+    """Estimate how good the bounds are, from `count` states drawn within the shrunk limits."""
     states = learner.draw(count)
-    found, widths = learner.assess(states, SCANS)
-    outside = states[~found.covered]
-    tried = outside[: count // 6]
-    viable = learner.viable(tried, learner.plant.low, learner.plant.high)
-    covered, missed = found.covered.sum(), len(outside) * viable.mean() if len(tried) else 0.0
-    if not covered:
-        return 0.0, *_widths_within(learner, found.blends[:, : learner.n]), 0.0
-    return float(covered / (covered + missed)), float(np.nanmean(widths)), float(np.nanmax(widths)), covered / count
+    found, widths = learner.assess(states)
+    covered, outside = int(found.covered.sum()), states[~found.covered]
+    tried = learner.viable(outside[: count // 2], learner.plant.low, learner.plant.high)
+    missed = len(outside) * tried.mean() if len(tried) else 0.0
+    if covered < 10:
+        # The hull fills too little of the box to be hit by chance, so measure within its edge instead.
+        widths = np.append(widths, learner.assess(0.9 * found.blends[:50, : learner.n])[1])
+    known = np.nan_to_num(widths[~np.isnan(widths)] if not np.isnan(widths).all() else widths)
+    return _Quality(float(covered / max(covered + missed, 1)), float(known.mean()), float(known.max()), covered / count)
 
 
-def _widths_within(learner: Learner, edge: Floats) -> tuple[float, float]:
-    widths = np.nan_to_num(learner.assess(0.9 * edge[:50], SCANS)[1])
-    return float(widths.mean()), float(widths.max())
-
-
-def _set_share(learner: Learner, filled: float, coverage: float) -> float:
+def _set_share(learner: Learner, quality: _Quality) -> float:
     """The hull's volume over that of the viable set with the problem's whole limits."""
     problem, plant, n = learner.problem, learner.plant, learner.n
     if (plant.outer_low == problem.low).all() and (plant.outer_high == problem.high).all():
-        return coverage
-    states = learner.random.uniform(problem.states.low, problem.states.high, (48, n))
+        return quality.coverage
+    states = learner.random.uniform(problem.states.low, problem.states.high, (64, n))
     viable = max(learner.viable(states, problem.low, problem.high).mean(), 0.5 / len(states))
-    return float(min(filled * ((plant.high - plant.low) / (problem.high - problem.low))[:n].prod() / viable, 1.0))
+    shrunk = ((plant.high - plant.low) / (problem.high - problem.low))[:n].prod()
+    return float(min(quality.filled * shrunk / viable, 1.0))
 
 
 def _history(learner: Learner) -> Floats:
@@ -88,11 +104,9 @@ def _prepare(problem: LinearProblem, seed: int, resume: LinearController | None)
     known = replace(known, slack=max(known.slack, 2.5 * slack_needed(scaled, known, fit.tube.gain, drift)))
     learner = Learner(scaled, known, law, fit.tube, drift, [seed, resume.training.experiments if resume else 0])
     if resume:
-        learner.restore(earlier.hull, earlier.planes)
-        learner.set_horizon(resume.training.horizon)
+        learner.restore(earlier.hull, earlier.planes, resume.training.horizon)
     else:
-        learner.seed_hull()
-        learner.choose_horizon()
+        seed_hull(learner.hull, learner.plant, problem.name)
     return learner, fit
 
 
@@ -111,34 +125,33 @@ def _train(
     stop, next_look = None, 0
     while not stop:
         # What is left to do after the loop takes longer as the certificate grows.
-        closing = min(0.04, seconds / 4) + 3.5e-8 * _bytes(learner)
+        closing = min(0.03, seconds / 4) + 2.5e-8 * _bytes(learner)
         if learner.experiments >= experiments:
             stop = Stop.EXPERIMENTS
-        elif time.thread_time() - began + closing >= seconds:
+        elif learner.experiments and time.thread_time() - began + closing >= seconds:
             stop = Stop.TIME
         elif _bytes(learner) >= size:
             stop = Stop.SIZE
-        elif learner.converged and not target:
+        elif learner.converged and not target and experiments == np.inf:
             stop = Stop.CONVERGED
         elif target and learner.experiments >= next_look:
-            coverage, mean_width, max_width, filled = _quality(learner, 1500)
+            quality = _quality(learner, 1500)
             next_look = 100 + learner.experiments * 5 // 4
-            if mean_width <= target[0] and coverage >= target[1]:
+            if quality.mean_width <= target[0] and quality.coverage >= target[1]:
                 stop = Stop.TARGET
         else:
             learner.explore(int(min(experiments - learner.experiments, 1e6)))
     if stop != Stop.TARGET:
-        coverage, mean_width, max_width, filled = _quality(learner, min(max(learner.experiments // 10, 60), 600))
-    global LAST; LAST = learner
+        quality = _quality(learner, min(max(learner.experiments // 8, 100), 1000))
     proof = Certificate(learner.problem, learner.known, fit.tube, learner.hull.as_hull(), learner.planes.as_planes())
     proof = certificate_in(proof, 1 / natural_units(problem))
     done, spent = (resume.training.experiments, resume.training.seconds) if resume else (0, 0.0)
     # A run that is to be repeatable must not record the clock.
     spent += time.thread_time() - began if np.isfinite(seconds) else 0.0
-    quality = coverage, mean_width, max_width, _set_share(learner, filled, coverage)
+    estimates = quality.coverage, quality.mean_width, quality.max_width, _set_share(learner, quality)
     history = _history(learner) + np.array([done, 0, 0])
     history = np.vstack([resume.training.history, history]) if resume else history
-    training = Training(stop, seed, done + learner.experiments, spent, learner.horizon, *quality, history)
+    training = Training(stop, seed, done + learner.experiments, spent, learner.horizon, *estimates, history)
     parts = proof.quadratic, proof.tube, proof.hull, proof.planes
     controller = LinearController(problem, *parts, fit.standing, training, fit.shares, fit.tolerated)
     if failed := controller.verify():
@@ -193,7 +206,9 @@ def train(
         if value is not None and not 0 < value < np.inf:
             raise InputError(f"{name}: it is {value}. Give a positive number.")
     if (coverage or 0) > 1 or seed < 0:
-        raise InputError(f"coverage is a share up to 1 and the seed is not negative, but they are {coverage} and {seed}.")
+        raise InputError(
+            f"coverage is a share up to 1 and the seed is not negative, but they are {coverage} and {seed}."
+        )
     if resume and (failed := replace(resume, problem=problem).verify()):
         raise InputError(
             f'"{problem.name}": cannot resume, because the earlier controller does not hold for this problem: '
