@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from intervalq.simulation.statistics import Campaign
 
 Condition = Annotated[str | None, Option(metavar="NAME", help="The flight condition.")]
-Plant = Annotated[str | None, Option(metavar="NAME", help="The true aircraft, if it is not the database's own.")]
+Plant = Annotated[str | None, Option(metavar="table|jsbsim|FILE", help="The true aircraft, or its aircraft file.")]
 Report = Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML report.")]
 Seconds = Annotated[float, Option(metavar="S", help="How long to fly after the failure.")]
 Turbulence = Annotated[str | None, Option(metavar="calm|light|moderate|M/S", help="The gusts' strength.")]
@@ -238,7 +238,7 @@ def show_campaign(result: "Campaign") -> None:
         ]
         for key in tables[result.variants[0]]
     ]
-    print_table(["", *tables], rows, f"{len(result.runs)} runs, with 95 % intervals")
+    print_table(["", *tables], rows, f"{len(result.runs)} runs on {result.runs[0].plant}, with 95 % intervals")
     for title, found in ("By failure", result.by_failure(result.variants[0])), ("Losses", result.losses()):
         if found:
             headers = [key.replace("_", " ") for key in found[0]]

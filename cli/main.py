@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from intervalq.cli import flight, store
+from intervalq.cli import flight, logs, store
 from intervalq.cli.output import printable
 from intervalq.models.errors import InputError
 
@@ -18,6 +18,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 app.command()(flight.demo)
+app.command()(logs.init)
 app.command()(store.synthesize)
 app.command()(store.inspect)
 app.command()(store.verify)
@@ -27,6 +28,8 @@ app.command()(flight.select)
 app.command()(flight.simulate)
 app.command()(flight.campaign)
 app.command()(flight.margins)
+app.command()(logs.identify)
+app.command()(logs.replay)
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ from intervalq.models.errors import InputError
 
 
 def builtin(kind: str) -> dict[str, Path]:
-    """The shipped files of one kind, "aircraft" or "fleets", by name."""
+    """The shipped files of one kind, "aircraft", "fleets" or "templates", by name."""
     return {path.stem: path for path in sorted((Path(intervalq.data.__file__).parent / kind).glob("*.toml"))}
 
 

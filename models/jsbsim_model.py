@@ -20,13 +20,16 @@ _RATES = [
     *(f"accelerations/{name}dot-rad_sec2" for name in "pqr"),
 ]
 _SURFACES = ["fcs/left-aileron-pos-rad", "fcs/elevator-pos-rad", "fcs/rudder-pos-rad"]
-# JSBSim's axes, in the order of the aerodynamic table's rows, and the length that makes each moment.
-_AXES = {"DRAG": "", "SIDE": "", "LIFT": "", "ROLL": "bw-ft", "PITCH": "cbarw-ft", "YAW": "bw-ft"}
+_DAMAGE = """<external_reactions>
+<force name="damage" frame="BODY"><location unit="IN"><x>0</x><y>0</y><z>0</z></location>
+<direction><x>1</x><y>0</y><z>0</z></direction></force>
+<moment name="twist" frame="BODY"><direction><x>1</x><y>0</y><z>0</z></direction></moment>
+</external_reactions>"""
 _LATITUDE_DEG = 45.0  # Where gravity is nearest to the standard value.
 
 
 class Simulator:
-    """JSBSim's B747, clean and with its fuel frozen. `damage` holds a coefficient to add on each axis."""
+    """JSBSim's B747, clean and with its fuel frozen. `damage` holds a force and a moment to add (lbf, ft)."""
 
     def __init__(self, model: str) -> None:
         if model != "B747":
@@ -37,16 +40,21 @@ class Simulator:
             raise InputError('JSBSim is not installed. Install the extra: pip install "intervalq[jsbsim]".') from None
         jsbsim.FGJSBBase().debug_lvl = 0
         root = Path(jsbsim.get_default_root_dir())
-        self.fdm = jsbsim.FGFDMExec(str(root))
+        self.fdm: Any = jsbsim.FGFDMExec(str(root))
         with tempfile.TemporaryDirectory() as folder:
             _patched(root / "aircraft" / model / f"{model}.xml").write(Path(folder) / f"{model}.xml")
             if not self.fdm.load_model_with_paths(model, folder, str(root / "engine"), str(root / "systems"), False):
                 raise InputError(f"JSBSim cannot load its {model}. Reinstall JSBSim.")
         self._initial, self._surfaces = self.nodes(*(f"ic/{name}" for name in _INITIAL)), self.nodes(*_SURFACES)
         self._throttles = self.nodes(*(f"fcs/throttle-cmd-norm[{i}]" for i in range(len(INPUTS) - len(_SURFACES))))
-        self.damage = self.nodes(*(f"damage/{axis.lower()}" for axis in _AXES))
+        parts = ("damage/x", "damage/y", "damage/z", "twist/l", "twist/m", "twist/n")
+        self.set({f"external_reactions/{part}": 0 for part in parts})
+        self.set({"external_reactions/damage/magnitude": 1, "external_reactions/twist/magnitude-lbsft": 1})
+        self.damage = self.nodes(*(f"external_reactions/{part}" for part in parts))
         self.set({"gear/gear-cmd-norm": 0, "gear/gear-pos-norm": 0, "propulsion/fuel_freeze": 1})
         self.set({"ic/lat-geod-deg": _LATITUDE_DEG, "ic/terrain-elevation-ft": -30000})
+        self.fdm.run_ic()
+        self.set({f"external_reactions/damage/location-{a}-in": self.fdm[f"inertia/cg-{a}-in"] for a in "xyz"})
 
     def nodes(self, *names: str) -> list[Any]:
         """Handles to properties. JSBSim itself would silently create a misspelt one."""
@@ -74,6 +82,10 @@ class Simulator:
         self.fdm.run_ic()
         self.set({"propulsion/set-running": -1})
         self.move(effective.tolist())
+        self.settle()
+
+    def settle(self) -> None:
+        """Bring the forces up to date, without letting time pass."""
         self.fdm.suspend_integration()
         # Each pass uses the lift and the rate of alpha from the pass before.
         for _ in range(4):
@@ -85,7 +97,7 @@ class StateRates:
     """JSBSim as a function of `STATES` and `INPUTS`."""
 
     def __init__(self, model: str) -> None:
-        self.simulator = Simulator(model)
+        self.model, self.simulator = model, Simulator(model)
         self._rates = self.simulator.nodes(*_RATES)
 
     def __call__(self, state: Floats, effective: Floats) -> Floats:
@@ -94,18 +106,11 @@ class StateRates:
 
 
 def _patched(path: Path) -> ElementTree.ElementTree:
-    """The aircraft's file without its sockets, its output files and its control laws, and with terms for damage."""
+    """The aircraft's file without its sockets, its output files and its control laws, and with loads for damage."""
     root = ElementTree.parse(path).getroot()
     # The control laws hold a yaw damper, which would move even a jammed rudder.
     for tag in "input", "output", "flight_control":
         for element in root.findall(tag):
             root.remove(element)
-    for aerodynamics in root.findall("aerodynamics"):
-        for axis in aerodynamics.findall("axis"):
-            name = axis.attrib["name"]
-            ElementTree.SubElement(aerodynamics, "property", value="0").text = f"damage/{name.lower()}"
-            product = ElementTree.SubElement(ElementTree.SubElement(axis, "function"), "product")
-            lengths = [f"metrics/{_AXES[name]}"] if _AXES[name] else []
-            for factor in "aero/qbar-psf", "metrics/Sw-sqft", *lengths, f"damage/{name.lower()}":
-                ElementTree.SubElement(product, "property").text = factor
+    root.append(ElementTree.fromstring(_DAMAGE))
     return ElementTree.ElementTree(root)

@@ -91,7 +91,7 @@ def _load(table: ModelTable, model: Any, folder: Path, place: str) -> Labelled:
         return _linear({"A": model.A, "B": model.B}, states, inputs, place)
     if not callable(model):
         raise InputError(f"{place}: a {type(model).__name__} is no model. Give a function or a StateSpace.")
-    return Labelled(partial(model, **table.arguments), states, inputs)
+    return Labelled(partial(model, **table.arguments) if table.arguments else model, states, inputs)
 
 
 def _python_object(spec: str, folder: Path, place: str) -> Any:

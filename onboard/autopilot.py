@@ -9,12 +9,12 @@ from numba import njit
 from numpy.typing import NDArray
 
 from intervalq.controllers.database import Database
-from intervalq.identification.measurement import Measurement
+from intervalq.identification.measurement import Measurement, remoteness
 from intervalq.models import airframe as af
 from intervalq.models.actuators import COMMAND, HIGH, LOW, RATE, actuator_limits
 from intervalq.models.arrays import Floats
 from intervalq.models.atmosphere import true_per_equivalent
-from intervalq.models.bank import AXES, Bank, Scenario, choose_bank
+from intervalq.models.bank import AXES, Scenario, choose_bank
 from intervalq.models.errors import InputError
 from intervalq.models.probing import probe_steps
 from intervalq.models.toml_input import suggest
@@ -170,7 +170,8 @@ class Autopilot:
 
     def _engage(self, z: Floats) -> None:
         banks = [bank for bank in self._banks if self._held is None or self._held in bank.names]
-        self.bank = bank = min(banks, key=lambda bank: _remoteness(bank, z))
+        where = [af.SPEED, af.ALTITUDE]
+        self.bank = bank = min(banks, key=lambda bank: remoteness(*z[where].tolist(), *bank.trim.state[where]))
         self.action = np.array(bank.trim.commands) if self._start is None else self._start
         self.observer, self._announcer = Observer(bank, z[:-1], self.action), Announcer()
         x = self.observer.filter.x
@@ -220,14 +221,6 @@ class Autopilot:
         for frame in range(3):
             self.step(Measurement(*x, 0.0, frame, -af.GRAVITY, 0.0))
         self.reset()
-
-
-def _remoteness(bank: Bank, z: Floats) -> float:
-    """How far the readings are from a flight condition. 10 % of speed counts as much as 2 km of height."""
-    x = bank.trim.state
-    return float(
-        np.nansum(np.square([(z[af.SPEED] / x[af.SPEED] - 1) / 0.1, (z[af.ALTITUDE] - x[af.ALTITUDE]) / 2000]))
-    )
 
 
 @njit(cache=True, error_model="numpy")

@@ -47,7 +47,8 @@ class Runner:
         flights = self.flights(seed)
         trial, scores = flights[0].trial, {flight.variant: score(flight, self.database) for flight in flights}
         why = next((evidence(flight) for flight in flights if flight.variant == "oracle" and flight.lost), "")
-        return Run(seed, trial.condition, trial.failure.name, trial.gust_sigma, bool(trial.banks), scores, why)
+        drawn = trial.condition, trial.failure.name, trial.gust_sigma, bool(trial.banks)
+        return Run(seed, *drawn, scores, why, flights[0].plant)
 
 
 def _runs(runner: Runner, seeds: range) -> list[Run]:
@@ -72,8 +73,8 @@ def campaign(
     if not 1 <= runs <= MAX_RUNS:
         raise InputError(f"A campaign has from 1 to {MAX_RUNS:,} runs, not {runs}. Change the number.")
     runner = Runner(database, plan or Plan(), tuple(map(check_variant, dict.fromkeys(variants))), plant)
-    runner.plan.trial(database.banks, seed)
-    plant_maker(plant)
+    first = runner.plan.trial(database.banks, seed)
+    plant_maker(plant)(database.banks[first.condition], first, 1)
     size = max(1, min(runs // 20, round(600 / len(runner.variants) / (runner.plan.seconds + 1))))
     seeds = range(seed * MAX_RUNS, seed * MAX_RUNS + runs)
     batches, done = [seeds[i : i + size] for i in range(0, runs, size)], []

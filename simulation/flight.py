@@ -23,6 +23,8 @@ class Flight:
     ----------
     variant
         Who chose the controller: "switching", "no-switching", "oracle", "instant-oracle" or "mmae".
+    plant
+        What stood for the true aircraft.
     truth, measurements
         Columns as in `TRUTH` and `Measurement`.
     states, parameters, deviations
@@ -42,6 +44,7 @@ class Flight:
     bank: Bank
     trial: Trial
     variant: str
+    plant: str
     time: Floats
     truth: Floats
     measurements: Floats
@@ -92,6 +95,7 @@ class Flight:
             "failure": self.trial.failure.name,
             "condition": self.trial.condition,
             "variant": self.variant,
+            "plant": self.plant,
             "lost": self.lost,
             "loss": self.loss or None,
             "selected": self.selected,

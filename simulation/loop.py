@@ -7,13 +7,13 @@ import numpy as np
 
 from intervalq.controllers.database import Database
 from intervalq.models.bank import Bank, choose_bank
-from intervalq.models.errors import InputError
 from intervalq.models.failures import HEALTHY, Failure, damage
 from intervalq.models.process import GUSTS
 from intervalq.onboard.autopilot import Autopilot, Command
 from intervalq.onboard.status import Event
 from intervalq.simulation.flight import STATUSES, Flight
 from intervalq.simulation.loss import UNRECOVERED, Judge
+from intervalq.simulation.model_plant import model_plants, shipped_plant
 from intervalq.simulation.nearest import right_models
 from intervalq.simulation.plant import TRUTH, PlantMaker, TablePlant
 from intervalq.simulation.sensors import Sensors
@@ -24,12 +24,13 @@ _STATUS_NUMBERS = {status: number for number, status in enumerate(STATUSES)}
 
 
 def plant_maker(plant: str | PlantMaker | None) -> PlantMaker:
-    """The plant of that name. None is the database's own airframe."""
+    """The plant of that name: "table" for the database's own airframe, or an aircraft that is a function or JSBSim's.
+
+    None is the function of a shipped aircraft where the database was made from one, and otherwise the table.
+    """
     if callable(plant):
         return plant
-    if plant in (None, "table"):
-        return TablePlant
-    raise InputError(f'There is no plant "{plant}". Use table.')
+    return TablePlant if plant == "table" else shipped_plant if plant is None else model_plants(plant)
 
 
 def fly(
@@ -86,6 +87,7 @@ def fly(
         bank=bank,
         trial=trial,
         variant=variant,
+        plant=aircraft.name,
         time=time[flown],
         truth=truth[flown],
         measurements=measurements[flown],

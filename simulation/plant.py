@@ -30,8 +30,10 @@ class Plant(Protocol):
     """An aircraft that starts in trim under `commands`, and suffers a trial's failures and turbulence.
 
     `airframe` is the healthy aircraft as nearly as an `Airframe` can say it, for judging which stored model is right.
+    `name` tells the user what was flown.
     """
 
+    name: str
     airframe: Airframe
     commands: Floats
 
@@ -56,6 +58,8 @@ def starting_point(bank: Bank, trial: Trial) -> tuple[float, float]:
 class TablePlant:
     """The bank's own nonlinear airframe, with the trial's errors on its derivatives."""
 
+    name = "the database's aerodynamic table"
+
     def __init__(self, bank: Bank, trial: Trial, frames: int) -> None:
         errors = trial.model_error * trial.random("derivatives").uniform(-1, 1, bank.airframe.table.shape[1:])
         self.airframe = with_derivative_errors(bank.airframe, errors)
@@ -78,18 +82,7 @@ class TablePlant:
         self._stages = [(*pack(stage), actuator_limits(stage)) for stage in stages]
         self._arrays, self._progress = self._stages[0], [0.0] * len(self._strikes)
         self._truth = np.zeros(len(TRUTH))
-        _fly(
-            *self._arrays,
-            self._surfaces,
-            self.actuators,
-            self.commands,
-            self.state,
-            self._gusts,
-            0,
-            0.0,
-            self._path,
-            self._truth,
-        )
+        self._advance(self.commands, 0.0)
 
     def truth(self) -> Floats:
         return self._truth
@@ -101,19 +94,13 @@ class TablePlant:
             weights = -np.diff([1.0, *progress, 0.0])
             self._arrays = tuple(np.tensordot(weights, arrays, 1) for arrays in zip(*self._stages, strict=True))
             self._progress = progress
-        _fly(
-            *self._arrays,
-            self._surfaces,
-            self.actuators,
-            commands,
-            self.state,
-            self._gusts,
-            self._frame,
-            self._dt,
-            self._path,
-            self._truth,
-        )
+        self._advance(commands, self._dt)
         self._frame += 1
+
+    def _advance(self, commands: Floats, dt: float) -> None:
+        """Fly one frame, or with a `dt` of zero only read the sensors."""
+        moving = self.actuators, commands, self.state, self._gusts
+        _fly(*self._arrays, self._surfaces, *moving, self._frame, dt, self._path, self._truth)
 
 
 @njit(cache=True, error_model="numpy")
@@ -121,7 +108,6 @@ def _fly(
     body: Floats, table: Floats, jets: Floats, limits: Floats, surfaces: int, actuators: Floats, commands: Floats,
     x: Floats, gusts: Floats, frame: int, dt: float, path: Floats, truth: Floats,
 ) -> None:  # fmt: skip
-    """Fly one frame, or with a `dt` of zero only read the sensors."""
     unchanged, outputs, at = np.zeros(GAINS + len(commands)), np.zeros(OUTPUTS), frame * HALF_STEPS
     if dt > 0:
         drive(limits, surfaces, actuators, commands, dt, path)

@@ -24,6 +24,7 @@ class Run:
     turning: bool
     scores: dict[str, Score]
     evidence: str = ""
+    plant: str = ""
 
 
 @dataclass(frozen=True)
@@ -145,6 +146,7 @@ class Campaign:
         first = self.variants[0]
         return {
             "runs": len(self.runs),
+            "plant": self.runs[0].plant,
             "lost": sum(bool(run.scores[first].loss) for run in self.runs),
             "oracle_lost": len(self.runs) - len(self.survivable) if "oracle" in self.variants else None,
             "lost_of_survivable": sum(bool(run.scores[first].loss) for run in self.survivable),

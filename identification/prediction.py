@@ -1,0 +1,75 @@
+"""How well an airframe predicts a recorded flight from its surfaces alone."""
+
+import math
+
+import numpy as np
+from numba import njit
+from scipy.optimize import least_squares
+
+from intervalq.identification.log_filter import half_steps, positions
+from intervalq.identification.logs import MIN_ROWS, Log
+from intervalq.identification.unknowns import Unknowns
+from intervalq.models import airframe as af
+from intervalq.models.airframe import Airframe
+from intervalq.models.arrays import Floats, Integers
+from intervalq.models.dynamics import GAINS, advance, pack
+
+WINDOW = 30.0
+GROWTHS = 3.0  # An unstable aircraft's window is at most this many time constants.
+RATES = [af.P, af.Q, af.R]
+
+# What counts as one unit of misfit in each motion. The vanes are left out, as their errors are not the aircraft's.
+_MISFIT = np.array([3.0, math.inf, *np.radians([1, 5, math.inf, 1, 1, 10])])
+# How far the start may be from the first readings, and the offsets from their estimates, at the cost of one unit.
+_FREEDOM = np.array([0.3, *np.radians([2, 0.1, 1, 2, 0.1, 0.1, 0.3]), 0.03, 0.02, 0.1, 0.01, 0.05, 0.01])
+
+
+def predicted_rates(unknowns: Unknowns, changes: Floats, piece: Log, idle: Floats, growth: float) -> Floats:
+    """The rates p, q and r at each row, flown open loop in windows of up to 30 s.
+
+    Each window's starting state and trim offsets are fitted, and nothing else. `growth` is the largest real part of
+    the aircraft's modes.
+    """
+    seconds = piece.time[-1] - piece.time[0]
+    windows = min(math.ceil(seconds * max(1 / WINDOW, growth / GROWTHS)), len(piece.time) // MIN_ROWS)
+    rows = np.array_split(np.arange(len(piece.time)), max(windows, 1))
+    model = unknowns.airframe_with(changes), changes[unknowns.delays], unknowns.per_square(changes)
+    return np.vstack([_window(*model, piece.rows(slice(r[0], r[-1] + 1)), idle) for r in rows])
+
+
+def _window(airframe: Airframe, delays: Floats, per_square: Floats, log: Log, idle: Floats) -> Floats:
+    times, edges = half_steps(log.time)
+    path, measured = positions(log, times, delays, idle), log.readings[:, : af.ALTITUDE]
+    first, seen = log.start(airframe), np.isfinite(measured)
+
+    def flown(z: Floats) -> Floats:
+        moved, offsets = np.split(z * _FREEDOM, [af.ALTITUDE])
+        return _open_loop(*pack(airframe), first + np.append(moved, 0), path, edges, log.time, offsets, per_square)
+
+    def misfit(z: Floats, seconds: float) -> Floats:
+        errors = ((flown(z) - measured) / _MISFIT)[seen & (log.time <= log.time[0] + seconds)[:, None]]
+        return np.concatenate([np.nan_to_num(errors, nan=1e3).clip(-1e3, 1e3), z])
+
+    # The offsets are found on a short stretch first, before the flight can wander out of reach.
+    z = np.zeros(len(_FREEDOM))
+    for seconds in 3.0, math.inf:
+        z = least_squares(misfit, z, args=(seconds,), method="lm", ftol=1e-3, xtol=1e-3, max_nfev=150).x
+    return flown(z)[:, RATES]
+
+
+@njit(cache=True, error_model="numpy")
+def _open_loop(
+    body: Floats, table: Floats, jets: Floats, x: Floats, path: Floats, edges: Integers, time: Floats,
+    offsets: Floats, per_square: Floats,
+) -> Floats:  # fmt: skip
+    states, calm, change = np.empty((len(time), af.ALTITUDE)), np.zeros((len(path), 3)), np.zeros(GAINS + path.shape[1])
+    for row in range(len(time)):
+        if row:
+            dt = time[row] - time[row - 1]
+            midway = x[af.BETA] + dt / 2 * (x[af.P] * x[af.ALPHA] - x[af.R])
+            for i in range(len(offsets)):
+                change[i] = offsets[i] + per_square[i] * midway**2
+            advance(body, table, jets, x, path[edges[row - 1] : edges[row] + 1], calm, change, dt)
+        for i in range(af.ALTITUDE):
+            states[row, i] = x[i]
+    return states
