@@ -57,7 +57,6 @@ class LogFilter(ExtendedKalmanFilter):
         self._x, self._drift, self._H = np.zeros(size), np.zeros(size), np.zeros((self.dim_z, size))
         self._F, self._Q, self._expected = np.eye(size), np.zeros((size, size)), np.zeros(self.dim_z)
         self._x[-BIASES:] = near[BIAS]
-        self._per_square = unknowns.per_square(near[UNKNOWN])
         self._wander = np.pad(unknowns.wander, (BIAS.stop, 0))
         self._by_constant = np.zeros((len(OFFSETS), len(near)))
         self._by_constant[:, OFFSET] = np.eye(len(OFFSETS))
@@ -139,8 +138,7 @@ class LogFilter(ExtendedKalmanFilter):
         """Hand the state to the kernels, with all that is not in the airframe as offsets."""
         self._acting[:] = self.unknowns.coefficient_slopes(flow, surfaces, moving)
         self._x[:PARAMETERS] = self.x[:PARAMETERS]
-        offsets = self.near[OFFSET] + self._per_square * flow[af.BETA] ** 2
-        self._x[_MOVED] = offsets + self._by_constant @ self._departure()
+        self._x[_MOVED] = self.near[OFFSET] + self._by_constant @ self._departure()
 
     def _correct(self, z: Floats, effective: Floats, installed: Floats, interval: float) -> None:
         H, sigma, last = self.H, self._sigma, installed.shape[1]

@@ -33,18 +33,19 @@ def predicted_rates(unknowns: Unknowns, changes: Floats, piece: Log, idle: Float
     seconds = piece.time[-1] - piece.time[0]
     windows = min(math.ceil(seconds * max(1 / WINDOW, growth / GROWTHS)), len(piece.time) // MIN_ROWS)
     rows = np.array_split(np.arange(len(piece.time)), max(windows, 1))
-    model = unknowns.airframe_with(changes), changes[unknowns.delays], unknowns.per_square(changes)
+    model = unknowns.airframe_with(changes), changes[unknowns.delays]
     return np.vstack([_window(*model, piece.rows(slice(r[0], r[-1] + 1)), idle) for r in rows])
 
 
-def _window(airframe: Airframe, delays: Floats, per_square: Floats, log: Log, idle: Floats) -> Floats:
+def _window(airframe: Airframe, delays: Floats, log: Log, idle: Floats) -> Floats:
     times, edges = half_steps(log.time)
     path, measured = positions(log, times, delays, idle), log.readings[:, : af.ALTITUDE]
     first, seen = log.start(airframe), np.isfinite(measured)
 
     def flown(z: Floats) -> Floats:
         moved, offsets = np.split(z * _FREEDOM, [af.ALTITUDE])
-        return _open_loop(*pack(airframe), first + np.append(moved, 0), path, edges, log.time, offsets, per_square)
+        change = np.pad(offsets, (0, GAINS + len(idle) - len(offsets)))
+        return _open_loop(*pack(airframe), first + np.append(moved, 0), path, edges, log.time, change)
 
     def misfit(z: Floats, seconds: float) -> Floats:
         errors = ((flown(z) - measured) / _MISFIT)[seen & (log.time <= log.time[0] + seconds)[:, None]]
@@ -59,17 +60,13 @@ def _window(airframe: Airframe, delays: Floats, per_square: Floats, log: Log, id
 
 @njit(cache=True, error_model="numpy")
 def _open_loop(
-    body: Floats, table: Floats, jets: Floats, x: Floats, path: Floats, edges: Integers, time: Floats,
-    offsets: Floats, per_square: Floats,
-) -> Floats:  # fmt: skip
-    states, calm, change = np.empty((len(time), af.ALTITUDE)), np.zeros((len(path), 3)), np.zeros(GAINS + path.shape[1])
+    body: Floats, table: Floats, jets: Floats, x: Floats, path: Floats, edges: Integers, time: Floats, change: Floats
+) -> Floats:
+    states, calm = np.empty((len(time), af.ALTITUDE)), np.zeros((len(path), 3))
     for row in range(len(time)):
         if row:
-            dt = time[row] - time[row - 1]
-            midway = x[af.BETA] + dt / 2 * (x[af.P] * x[af.ALPHA] - x[af.R])
-            for i in range(len(offsets)):
-                change[i] = offsets[i] + per_square[i] * midway**2
-            advance(body, table, jets, x, path[edges[row - 1] : edges[row] + 1], calm, change, dt)
+            inputs = path[edges[row - 1] : edges[row] + 1]
+            advance(body, table, jets, x, inputs, calm, change, time[row] - time[row - 1])
         for i in range(af.ALTITUDE):
             states[row, i] = x[i]
     return states

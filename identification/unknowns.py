@@ -29,7 +29,7 @@ _FLOORS = {
 _LATERAL_CONTROLS = {"CY": 0.05, "Cl": 0.01, "Cn": 0.01}
 _PITCH_CONTROLS = {"CL": 0.05, "Cm": 0.05}
 _DELAY = 0.05
-# Sideslip to either side adds these, times its square. No aircraft file holds them, but a Dutch roll shows them.
+# Sideslip to either side adds these, times its square. A Dutch roll shows them in the pitch axis.
 _SQUARES = {"CDb2": 1.0, "CLb2": 2.0, "Cmb2": 1.0}
 _SQUARE_ROWS = np.eye(len(OFFSETS))[:, [af.DRAG, af.LIFT, af.PITCHING]]
 _ACCELEROMETERS = slice(SENSORS.index("ax"), SENSORS.index("az") + 1)
@@ -62,6 +62,8 @@ class Unknowns:
         self.derivatives, self.gains, self.delays, self.squares, self.installation = map(slice, edges, edges[1:])
         self.names, self.start = [*entries, *others], np.pad(given[rows, columns], (0, len(others)))
         self.sigma = DOUBT * np.abs(self.start) + [*floors, *others.values()]
+        if airframe.by_beta_squared is not None:
+            self.start[self.squares] = airframe.by_beta_squared @ _SQUARE_ROWS
         self.wander = self.sigma * np.where(np.arange(len(self.names)) < self.squares.start, WANDER, CRUDE_WANDER)
         self.lateral = np.isin(rows, [af.SIDE, af.ROLLING, af.YAWING])
         self._basis = np.zeros((n + m, *body.shape))
@@ -76,11 +78,7 @@ class Unknowns:
         a, change = self.airframe, np.tensordot(changes[: len(self._basis)], self._basis, 1)
         table = a.table + change[:, :_BY_ALPHA]
         table[:, :, af.BY_ONE] += np.outer(a.alphas - a.alpha, change[:, _BY_ALPHA])
-        return replace(a, table=table)
-
-    def per_square(self, changes: Floats) -> Floats:
-        """What the square of the sideslip adds to the six coefficients."""
-        return _SQUARE_ROWS @ changes[self.squares]
+        return replace(a, table=table, by_beta_squared=_SQUARE_ROWS @ (self.start + changes)[self.squares])
 
     def coefficient_slopes(self, flow: Floats, surfaces: Floats, moving: Floats) -> Floats:
         """The slope of the six coefficients with each unknown but the installation.

@@ -112,9 +112,14 @@ def _derived(file: AircraftFile, c: Configuration) -> Airframe:
         [0, d.Cnb, d.Cnp, 0, d.Cnr, 0, 0],
     ]
     columns = np.array([[s.CD, s.CY, s.CL, s.Cl, s.Cm, s.Cn] for s in (c.controls[name] for name in file.surfaces)])
-    slopes = np.array([d.CDa, 0, d.CLa, 0, d.Cma, 0])
+    slopes = np.array([d.CDa, d.CYa, d.CLa, d.Cla, d.Cma, d.Cna])
     table = through_stall(np.hstack([rows, columns.T]), slopes, bare.alpha, bare.stall_alpha)
-    return replace(bare, table=to_body_axes(table, bare.alpha), jets=c.thrust_each_N * bare.jets)
+    return replace(
+        bare,
+        table=to_body_axes(table, bare.alpha),
+        jets=c.thrust_each_N * bare.jets,
+        by_beta_squared=np.array([d.CDb2, 0, d.CLb2, 0, d.Cmb2, 0]),
+    )
 
 
 def _modelled(file: AircraftFile, c: Configuration, given: Any, folder: Path, place: str) -> Aircraft:

@@ -93,6 +93,12 @@ class Derivatives(Table):
     CYr: float = 0.0
     Clr: float
     Cnr: float
+    CDb2: float = 0.0
+    CLb2: float = 0.0
+    Cmb2: float = 0.0
+    CYa: float = 0.0
+    Cla: float = 0.0
+    Cna: float = 0.0
 
     @model_validator(mode="after")
     def _per_radian(self) -> Self:

@@ -65,6 +65,7 @@ class Airframe:
     spaced. `effectors` lists the surfaces, in the order of the table's columns, and then the engines. A row of `jets`
     is one engine's force and moment, in body axes, at full thrust and at `altitude`. `altitude`, `airspeed` (true) and
     `alpha` are the flight condition that the data describes. `max_airspeed` is an equivalent airspeed.
+    `by_beta_squared` is what the square of the sideslip adds to each row, where that is known.
     """
 
     name: str
@@ -86,6 +87,7 @@ class Airframe:
     engine_delay: float = 0.0
     engine_mass: float = 0.0
     windmill_drag: float = 0.0
+    by_beta_squared: Floats | None = None
 
     @property
     def surface_count(self) -> int:

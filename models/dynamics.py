@@ -60,7 +60,8 @@ def pack(airframe: Airframe) -> Packed:
     a = airframe
     density, sound = atmosphere(a.altitude)
     scalars = [a.mass, a.area, a.span, a.chord, a.alphas[0], a.alphas[1] - a.alphas[0], a.airspeed / sound, density]
-    body = np.concatenate([scalars, [a.alpha], a.inertia.ravel(), np.linalg.inv(a.inertia).ravel()])
+    squares = np.zeros(6) if a.by_beta_squared is None else a.by_beta_squared
+    body = np.concatenate([scalars, [a.alpha], a.inertia.ravel(), np.linalg.inv(a.inertia).ravel(), squares])
     return body, np.array(a.table, order="C"), np.array(a.jets, order="C")
 
 
@@ -92,7 +93,7 @@ def motion(
     k = min(max(int(place), 0), len(table) - 2)
     surfaces = len(effective) - len(jets)
     for row in range(6):
-        total = change[row]
+        total = change[row] + body[27 + row] * beta * beta
         for knot, weight in ((k, k + 1 - place), (k + 1, place - k)):
             at_knot = table[knot, row, BY_ONE] + table[knot, row, BY_BETA] * beta + table[knot, row, BY_MACH] * mach
             at_knot += table[knot, row, BY_P] * p_hat + table[knot, row, BY_Q] * q_hat + table[knot, row, BY_R] * r_hat
