@@ -4,7 +4,7 @@ PACKAGES := models controllers synthesis identification onboard simulation cli d
 export OMP_NUM_THREADS := 1
 export OPENBLAS_NUM_THREADS := 1
 
-.PHONY: demo test lint bench install pins FORCE
+.PHONY: demo test lint bench install FORCE
 
 demo: .venv/installed
 	$(BIN)/intervalq demo --out out
@@ -24,9 +24,6 @@ bench: .venv/peers
 	done; exit $$status
 
 install: .venv/extras
-
-pins: .venv/peers
-	$(BIN)/pip freeze --exclude-editable > constraints.txt
 
 INSTALL = $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt \
 	--config-settings editable_mode=strict --editable

@@ -307,6 +307,14 @@ def new_database(stream: BinaryIO, untrained: Mapping[str, str] | None = None) -
     hdf5.seal(stream)
 
 
+def existing(path: Path) -> Database | None:
+    """The database that writing to `path` would replace, if any. Raises InputError if something else is there."""
+    try:
+        return Database.open(path, salvage=True) if path.exists() and path.stat().st_size else None
+    except InputError as error:
+        raise InputError(f"{error} It is not overwritten: move it away first, or write to another file.") from None
+
+
 def save(
     path: str | os.PathLike[str],
     controllers: Mapping[str, Controller],
@@ -315,8 +323,8 @@ def save(
 ) -> Database:
     """Write controllers and banks as a database, in one step that a failure undoes, and open it."""
     path = Path(path)
-    if path.exists() and path.stat().st_size:
-        Database.open(path, salvage=True).close()  # Refuses to overwrite a file of any other kind.
+    if old := existing(path):
+        old.close()
     with replacing(path) as stream, new_database(stream, untrained) as writer:
         for name, controller in controllers.items():
             training = controllers.entries[name].training if isinstance(controllers, Shelf) else None

@@ -16,7 +16,8 @@ from intervalq.controllers.database import Database, new_database
 from intervalq.controllers.trees import checksum, to_tree
 from intervalq.models.errors import InputError
 from intervalq.models.files import replacing
-from intervalq.synthesis.cluster import ClusterOptions, Outcome, connect, warm_once
+from intervalq.synthesis.cluster import ClusterOptions, connect
+from intervalq.synthesis.pool import Outcome, warm_once
 from intervalq.synthesis.spec import LEARNERS, Order, resolve
 from intervalq.synthesis.versions import VERSION, versions
 from intervalq.synthesis.workspace import Workspace, workspace

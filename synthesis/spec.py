@@ -50,7 +50,7 @@ def resolve(spec: Any) -> Order:
 
 def _read(name: str) -> Any:
     path = Path(name)
-    if path.is_file() and "aircraft" not in read_toml(path):
+    if path.is_file() and not read_toml(path).keys() & {"aircraft", "conditions", "failures"}:
         from intervalq.models.problem_file import read_problem
 
         return read_problem(path)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from intervalq.controllers.database import Database, Writer
+from intervalq.controllers.database import Database, Writer, existing
 from intervalq.models.errors import InputError
 from intervalq.models.files import replacing, writing
 
@@ -20,7 +20,7 @@ class Workspace:
 
     def __init__(self, path: Path, folder: Path) -> None:
         self.folder = folder
-        self.previous = Database.open(path, salvage=True) if path.exists() and path.stat().st_size else None
+        self.previous = existing(path)
         entries = self.previous.controllers.entries if self.previous else {}
         self._by_key = {entry.training.get("key"): name for name, entry in entries.items()}
         self.by_problem = {entry.training.get("problem"): name for name, entry in entries.items()}

@@ -10,6 +10,7 @@ import sys
 import time
 from contextlib import contextmanager, suppress
 
+import dask
 import h5py
 import numpy as np
 import psutil
@@ -17,9 +18,9 @@ import pytest
 
 from intervalq.controllers.database import Database
 from intervalq.models.errors import InputError
-from intervalq.synthesis import cluster
 from intervalq.synthesis.batch import synthesize
 from intervalq.synthesis.cluster import connect, job_cluster
+from intervalq.synthesis.pool import warm_once
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 
@@ -122,19 +123,20 @@ def test_a_batch_survives_the_death_of_a_worker_and_then_of_the_client(site, car
 
 
 def test_twenty_kills_at_random_moments_lose_nothing(site, carts, tmp_path):
-    path, chance, kept = tmp_path / "carts.h5", random.Random(0), {}
-    for count in 1, 3:  # The second run shows how long one takes.
-        start = time.monotonic()
-        start_client(site, carts(count), path).join()
-    span, kills = time.monotonic() - start, 0
+    path, chance, kept, kills, span = tmp_path / "carts.h5", random.Random(0), {}, 0, 0.05
+    start_client(site, carts(1), path).join()
     while kills < 20:
-        problems = carts(len(kept or finished(path)) + 1)
+        problems = carts(len(finished(path)) + 1)
         client = start_client(site, problems, path)
-        client.join(chance.uniform(0, 1.2 * span))
+        if chance.random() < 0.7:  # Most of a run is its start, so most kills wait for the writing to begin.
+            count = len(parts(path))
+            until(lambda count=count, client=client: len(parts(path)) != count or not client.is_alive())
+        client.join(chance.uniform(0, span))
         client.kill()
         client.join()
         assert client.exitcode in (0, -signal.SIGKILL)
         kills += client.exitcode != 0
+        span *= 1.2 if client.exitcode else 0.6  # Keep the kills spread up to the end of a run, on any machine.
         before, kept = kept, finished(path)
         assert before.items() <= kept.items()
     synthesize(problems, path, **BUDGET, scheduler=site.address)
@@ -197,8 +199,27 @@ def test_map_shares_a_value_reports_errors_and_takes_items_as_needed(site):
     assert next(items) <= 4
 
 
+def test_one_worker_of_a_host_compiles_and_a_task_that_kills_workers_fails_alone(tmp_path):
+    def warm_up():
+        if not list(tmp_path.iterdir()):
+            time.sleep(0.3)
+            (tmp_path / f"cache of {os.getpid()}").touch()
+
+    def task(fatal):
+        warm_once(warm_up)
+        return os._exit(1) if fatal else os.getpid()
+
+    with dask.config.set({"distributed.scheduler.allowed-failures": 0}), connect(workers=2) as pool:
+        assert len({outcome.value for outcome in pool.map(task, [False] * 2, progress=False)}) == 2
+        assert len(list(tmp_path.iterdir())) == 1
+        outcomes = list(pool.map(task, [True, False, False], progress=False))
+    assert sorted((outcome.item, "died" in outcome.error) for outcome in outcomes) == [(False, False)] * 2 + [
+        (True, True)
+    ]
+
+
 def test_a_worker_of_another_version_gets_advice(site, monkeypatch):
-    monkeypatch.setattr(cluster, "release", lambda: "intervalq 9")
+    monkeypatch.setattr("intervalq.synthesis.pool.release", lambda: "intervalq 9")
     with connect(scheduler=site.address) as pool, pytest.raises(InputError, match="Install the same intervalq"):
         list(pool.map(abs, [1]))
 
