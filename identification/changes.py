@@ -28,24 +28,25 @@ class Watches(NamedTuple):
     score: Floats
     information: Floats
     evidence: Floats
+    age: Floats
 
 
 def new_watches(sensor_steps: Floats, parameter_steps: Floats, states: int) -> Watches:
     """Watches for steps of these sizes. Those of the sensors are in units of their noise."""
     sizes = np.outer(np.concatenate([sensor_steps, parameter_steps]), [1, -1]).ravel()
-    return Watches(sizes, np.zeros((states, len(sizes))), *np.zeros((3, len(sizes))))
+    return Watches(sizes, np.zeros((states, len(sizes))), *np.zeros((4, len(sizes))))
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")
-def watch(w: Watches, F: Floats, H: Floats, K: Floats, SI: Floats, y: Floats, used: Floats) -> float:
-    """Take in one filter step, and return the strongest evidence that a parameter has changed."""
+def watch(w: Watches, F: Floats, H: Floats, K: Floats, SI: Floats, y: Floats, used: Floats) -> tuple[float, int]:
+    """Take in one filter step, and return the strongest evidence that a parameter has changed, and its age."""
     sensors, count = len(y), len(w.sizes)
     errors = w.errors
     for c in range(count):
         if w.evidence[c] <= 0:
             for i in range(len(errors)):
                 errors[i, c] = 0.0
-            w.score[c] = w.information[c] = w.evidence[c] = 0.0
+            w.score[c] = w.information[c] = w.evidence[c] = w.age[c] = 0.0
             if c >= 2 * sensors:
                 errors[PARAMETERS + c // 2 - sensors, c] = w.sizes[c]
     moved = np.zeros((GUSTS, count))
@@ -59,19 +60,22 @@ def watch(w: Watches, F: Floats, H: Floats, K: Floats, SI: Floats, y: Floats, us
         echo[c // 2, c] += used[c // 2] * w.sizes[c]
     _add_product(weighted, SI, echo, 1.0)
     _add_product(errors, K, echo, -1.0)
-    strongest = 0.0
+    strongest, age = 0.0, 0
     for c in range(count):
         score = information = 0.0
         for i in range(sensors):
             score += weighted[i, c] * y[i]
             information += weighted[i, c] * echo[i, c]
+        w.age[c] += 1
         w.score[c] += score
         w.information[c] += information
         w.evidence[c] += score - information / 2 - LEAK
         if c >= 2 * sensors and w.evidence[c] > 0:
             # A step much larger than the one watched for shows sooner at its own size, for a small penalty.
-            strongest = max(strongest, w.evidence[c], w.score[c] ** 2 / (2 * w.information[c]) - 2.0)
-    return strongest
+            evidence = max(w.evidence[c], w.score[c] ** 2 / (2 * w.information[c]) - 2.0)
+            if evidence > strongest:
+                strongest, age = evidence, int(w.age[c])
+    return strongest, age
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")

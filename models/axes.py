@@ -17,12 +17,12 @@ from intervalq.models.problem import LinearProblem, Signals, discretize
 from intervalq.models.trim import STALL_MARGIN
 
 HORIZON_SECONDS = 20.0  # The discount's time constant.
-WEAK = 0.3  # Below this share of its healthy effect, a surface gets help from the engines or the trim surface.
+WEAK = 0.3  # Below this share of its healthy effect, the yaw surfaces get help from the engines.
 DEAD = 0.05
 
 _UNITS = ("m/s", "rad", "rad/s", "rad", "rad", "rad/s", "rad/s", "rad")
 # The cost of each motion at its limit, and then that of a surface, its rate, an engine's states and its command.
-_MOTION_COST = np.array([4.0, 1.0, 0.3, 4.0, 1.0, 0.3, 0.3, 4.0])
+_MOTION_COST = np.array([4.0, 1.0, 0.3, 4.0, 1.0, 0.3, 0.3, 9.0])
 _SURFACE_COST, _RATE_COST, _ENGINE_COST, _THROTTLE_COST = 0.1, 0.05, (0.05, 0.01, 0.01), 0.2
 
 
@@ -53,13 +53,18 @@ def _authority(airframe: Airframe, role: Role) -> float:
     return max((abs(e.authority) for e in airframe.effectors if e.role is role), default=0.0)
 
 
-def steers_by_thrust(airframe: Airframe, healthy: Airframe) -> tuple[bool, bool]:
-    """For each axis, whether its surfaces leave the steering to the engines."""
-    weathercock = [a.derivatives(a.alpha)[af.YAWING, af.BY_BETA] for a in (airframe, healthy)]
-    adrift = _authority(airframe, Role.ROLL) < WEAK or weathercock[0] < WEAK * weathercock[1]
+def steers_by_thrust(airframe: Airframe) -> tuple[bool, bool]:
+    """For each axis, whether its surfaces leave some of the steering to the engines."""
     arms = airframe.jets[_working_engines(airframe)[airframe.surface_count :], 5]
     can_yaw = bool(np.any(arms > 0) and np.any(arms < 0))
-    return _authority(airframe, Role.PITCH) < DEAD, can_yaw and adrift and _authority(airframe, Role.YAW) < WEAK
+    return _authority(airframe, Role.PITCH) < DEAD, can_yaw and _authority(airframe, Role.YAW) < WEAK
+
+
+def engine_room(airframe: Airframe) -> float:
+    """The share of their half travel that the engines need both ways. Without weathercock stability it is nearly all."""
+    if not any(steers_by_thrust(airframe)):
+        return 0.0
+    return 0.6 if airframe.derivatives(airframe.alpha)[af.YAWING, af.BY_BETA] > 0 else 0.95
 
 
 def _working_engines(airframe: Airframe) -> np.ndarray:
@@ -101,8 +106,8 @@ def axis_problems(
     airframe: Airframe, trim: Trim, condition: Condition, settings: FleetFile, estimation_error: Floats
 ) -> dict[str, tuple[Axis, LinearProblem]]:
     """The undisturbed problem of each axis, for a damaged `airframe`. `estimation_error` is for the eight motions."""
-    healthy, airspeed, linear = condition.airframe, condition.airspeed, linearize(airframe, trim)
-    pitches, yaws = steers_by_thrust(airframe, healthy)
+    airspeed, linear = condition.airspeed, linearize(airframe, trim)
+    pitches, yaws = steers_by_thrust(airframe)
     lateral_share = 0.0 if not yaws else 0.5 if pitches else 0.75
     together = np.ones(len(airframe.jets))
     channels = (

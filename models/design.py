@@ -6,7 +6,7 @@ import numpy as np
 
 from intervalq.models import airframe as af
 from intervalq.models.arrays import Floats
-from intervalq.models.axes import NoControl, axis_problems, steers_by_thrust
+from intervalq.models.axes import NoControl, axis_problems, engine_room
 from intervalq.models.bank import AXES, SIGMAS, Assumptions, Bank, Scenario, Trim
 from intervalq.models.errors import InputError
 from intervalq.models.failures import Failure, damage
@@ -44,7 +44,7 @@ def _assumptions(condition: Condition, settings: FleetFile, usual: Trim) -> Assu
         model_error=settings.model_error,
         bank=condition.bank,
         path=condition.path,
-        command_rates=np.array([0.015 * af.GRAVITY, 0.04 * limits[af.Q], 0.2 * limits[af.P]]),
+        command_rates=np.array([0.015 * af.GRAVITY, 0.04 * limits[af.Q], limits[af.P] / 6]),
         noise=settings.noise.values(),
         bias=settings.bias.values(),
         probe=settings.probing * probe,
@@ -99,8 +99,11 @@ def _scenario(
     healthy = condition.airframe
     damaged = damage(healthy, failure)
     try:
-        roomy = any(steers_by_thrust(damaged, healthy))
-        steady = usual if damaged is healthy else trim(damaged, condition.altitude, condition.airspeed, usual, roomy)
+        steady = (
+            usual
+            if damaged is healthy
+            else trim(damaged, condition.altitude, condition.airspeed, usual, engine_room(damaged))
+        )
         plain = axis_problems(damaged, steady, condition, settings, error)
     except (NoTrim, NoControl) as cause:
         reason = f"it has no trim: {cause}" if isinstance(cause, NoTrim) else str(cause)

@@ -1,9 +1,9 @@
 """The `[failures.NAME]` tables of a fleet file."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
 from intervalq.models.airframe import Airframe
 from intervalq.models.errors import InputError
@@ -11,7 +11,7 @@ from intervalq.models.failures import KINDS, SENSORS, Effect, Failure
 from intervalq.models.toml_input import suggest
 from intervalq.models.units import UnitTable
 
-Severity = list[float] | float | None
+Severity = Annotated[list[float] | None, BeforeValidator(lambda given: given if isinstance(given, list) else [given])]
 
 
 class EffectTable(UnitTable):

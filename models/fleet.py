@@ -63,10 +63,10 @@ class Envelope(Motions):
     q_dps: PositiveFloat = 0.9
     pitch_deg: PositiveFloat = 1.5
     beta_deg: PositiveFloat = 1.7
-    p_dps: PositiveFloat = 4.0
-    r_dps: PositiveFloat = 1.2
-    bank_deg: PositiveFloat = 6.0
-    roll_surfaces: float = Field(0.3, gt=0, le=2)
+    p_dps: PositiveFloat = 4.5
+    r_dps: PositiveFloat = 1.3
+    bank_deg: PositiveFloat = 7.0
+    roll_surfaces: float = Field(0.42, gt=0, le=2)
     pitch_surfaces: float = Field(0.12, gt=0, le=2)
     yaw_surfaces: float = Field(0.22, gt=0, le=2)
     thrust: float = Field(0.1, gt=0, le=1)
@@ -107,7 +107,7 @@ class ConditionTable(UnitTable):
     mass_kg: PositiveFloat | None = None
     gust_sigma_mps: NonNegativeFloat = 3.1 * FOOT
     bank_command_deg: float = Field(20.0, ge=0, le=45)
-    path_command_deg: float = Field(1.5, ge=0, le=10)
+    path_command_deg: float = Field(1.0, ge=0, le=10)
     envelope: Envelope | None = None
     library: bool = True
 

@@ -113,12 +113,14 @@ class _Search:
         )
 
 
-def trim(airframe: Airframe, altitude: float, speed: float, usual: Trim | None = None, roomy: bool = False) -> Trim:
+def trim(
+    airframe: Airframe, altitude: float, speed: float, usual: Trim | None = None, engine_room: float = 0.0
+) -> Trim:
     """Steady wings-level flight that is nearest to straight and level at the true airspeed `speed`.
 
     `usual` is the healthy aircraft's trim. A damaged aircraft keeps its speed, its height, even thrust and its trim
     surface where its other controls can balance it with room to spare, and otherwise trades them for that room.
-    `roomy` asks for room on the engines too, to steer with. Raises `NoTrim` if there is no steady flight.
+    `engine_room` is the share of their half travel that the engines need both ways, to steer with. Raises `NoTrim` if there is no steady flight.
     """
     roles = np.array([e.role for e in airframe.effectors])
     engines, working = roles == Role.THRUST, np.array([abs(e.authority) > 1e-9 for e in airframe.effectors])
@@ -131,8 +133,8 @@ def trim(airframe: Airframe, altitude: float, speed: float, usual: Trim | None =
     surface_weight = np.where(engines, 0.0, np.where(roles == Role.TRIM, 2.0 if usual else 1e-3, 1.0))
     weight = np.array([60, 0, 0, 1 / math.radians(6) ** 2, 0, 0, *(surface_weight / half**2)])
     comfortable = np.maximum(COMFORT, np.abs(centre - middle) / half + 0.1)
-    if roomy:
-        comfortable[engines] = 0.4
+    if engine_room:
+        comfortable[engines] = 1 - engine_room
 
     def crowding(z: Floats) -> Floats:
         used = (z[_COMMANDS:] - middle) / half

@@ -208,7 +208,7 @@ class Autopilot:
         if np.count_nonzero(observer.filter.health):
             announcer.sensors(observer.filter.health)
             reasons |= BITS[Status.SENSOR_FAULT]
-        if observer.doubted:
+        if observer.doubted or observer.filter.discarded:
             reasons |= BITS[Status.SENSOR_FAULT]
         if observer.identifying or selector.lead < 0:
             reasons |= BITS[Status.IDENTIFYING]

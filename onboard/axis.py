@@ -92,7 +92,9 @@ class AxisPilot:
 
     def engage(self) -> None:
         """Take over from another controller at the next step."""
+        self.policy.reset()
         self.monitor.reset()
+        self.wiring.memory[:] = 0
         self._governed, self._fresh = False, True
 
     def step(
@@ -110,7 +112,7 @@ class AxisPilot:
             share = policy.shift(self._move)
         else:
             share = 1.0
-            policy.reset()
+            policy.release()
         reasons = _accept(wiring, steady.lift, steady.flow, steady.first, ekf.x, ekf.P, share)
         action, inside = policy.step(self._given)
         self.strayed, inverted = self.monitor.step(ekf.x, ekf.P, ekf.P_prior, self._now, self._used, self._given)

@@ -21,6 +21,9 @@ SENSOR_DWELL = 0.5  # for this many seconds.
 
 SETTLING = 20.0  # Seconds of full probing after an alarm, or up to twice that while two models are close.
 CLEAR_LEAD = 15.0
+POOR_FIT = 25.0  # With a worse misfit than this, the parameters are re-opened without an alarm,
+LOOK_SECONDS = 5.0  # this long after the last one,
+SECOND_LOOKS = 2  # at most so many times.
 
 
 class Observer:
@@ -37,6 +40,7 @@ class Observer:
     def __init__(self, bank: Bank, first: Floats, commands: Floats) -> None:
         self.filter, self.selector = AircraftFilter(bank, first, commands), Selector(bank)
         self.doubted, self.since_alarm, self._doubted_for = False, math.inf, 0.0
+        self._looks = 0
 
     @property
     def identifying(self) -> bool:
@@ -47,6 +51,12 @@ class Observer:
         """Take in the readings `z`, a frame after the effectors were given `commands`."""
         ekf, selector = self.filter, self.selector
         ekf.step(z, commands)
+        if ekf.alarmed:
+            self._looks = SECOND_LOOKS
+        elif self._looks and self.since_alarm > LOOK_SECONDS and selector.misfit > POOR_FIT:
+            # A failure that was still developing at the alarm leaves the filter sure of a blend that never was.
+            self._looks -= 1
+            ekf.reopen()
         self.since_alarm = 0.0 if ekf.alarmed else self.since_alarm + ekf.dt
         estimate = ekf.x[ekf.parameters]
         selector.measure(estimate, ekf.P, PARAMETERS)
@@ -61,12 +71,13 @@ class Observer:
         )
         lead = selector.least - (selector.fits[0, selector.selected] - explained + SENSOR_PRIOR)
         self.doubted = lead > SENSOR_MARGIN / 2 and misfit < 2 * UNKNOWN
-        sure = lead > SENSOR_MARGIN and gap > SENSOR_GAP and misfit < UNKNOWN
+        # Damage that is still developing has explained part of the readings too, short of an alarm.
+        sure = lead - 2 * max(ekf.evidence - 3, 0) > SENSOR_MARGIN and gap > SENSOR_GAP and misfit < UNKNOWN
         self._doubted_for = self._doubted_for + ekf.dt if sure else 0.0
         if self._doubted_for > SENSOR_DWELL:
             ekf.isolate(watch // 2, watch, size)
             self._doubted_for = 0.0
-        selector.decide(estimate, doubted=lead > 0 and misfit < 2 * UNKNOWN)
+        selector.decide(estimate, lead if misfit < 2 * UNKNOWN else -math.inf)
 
 
 @njit(cache=True, error_model="numpy")

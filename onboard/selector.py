@@ -65,7 +65,7 @@ class Selector:
         self.change = np.zeros(len(bank.parameters))
         self.selected, self.reason, self.unknown, self.lead = 0, "", False, math.inf
         self.held: int | None = None
-        self.nearest, self.least = 0, 0.0
+        self.nearest, self.least, self.misfit = 0, 0.0, 0.0
         self._ahead = self._slightly_ahead = self._unfit = 0.0
 
     def rule_out(self, names: Collection[str]) -> None:
@@ -74,17 +74,16 @@ class Selector:
 
     def measure(self, estimate: Floats, P: Floats, first: int = 0) -> None:
         """Find the distances. The parameters' covariance is the block of `P` that starts at `first`."""
-        self.nearest, self.least, self.lead, self._misfit = _measure(
+        self.nearest, self.least, self.lead, self.misfit = _measure(
             estimate, P, first, self.tolerance, self.signatures, self.spreads, self._prior, self.selected,
             self.whitener, self.fits,
         )  # fmt: skip
 
-    def decide(self, estimate: Floats, doubted: bool = False) -> None:
-        """Switch if a rival has earned it, after `measure`. While a sensor is `doubted`, none can."""
-        dt, behind = self.bank.dt, 0.0 if doubted else -self.lead
-        self._unfit = min(
-            max(self._unfit + (dt if self._misfit > UNKNOWN and not doubted else -dt), 0), UNKNOWN_SECONDS
-        )
+    def decide(self, estimate: Floats, sensor_lead: float = -math.inf) -> None:
+        """Switch if a rival has earned it, after `measure`. It must also beat a sensor fault, which leads it by so much."""
+        dt, doubted = self.bank.dt, sensor_lead > 0
+        behind = min(-self.lead, 0.0 if doubted else MARGIN if sensor_lead > -MARGIN else math.inf)
+        self._unfit = min(max(self._unfit + (dt if self.misfit > UNKNOWN and not doubted else -dt), 0), UNKNOWN_SECONDS)
         self.unknown = self._unfit > 0 if self.unknown else self._unfit >= UNKNOWN_SECONDS
         self._ahead = self._ahead + dt if behind > MARGIN else 0.0
         self._slightly_ahead = self._slightly_ahead + dt if behind > SLIGHT and self.selected else 0.0

@@ -70,3 +70,39 @@ def command(monkeypatch, capsys):
         return subprocess.CompletedProcess(sys.argv, end.value.code, *capsys.readouterr())
 
     return run
+
+
+SMALL_FLEET = """
+aircraft = "b747"
+
+[conditions.approach]
+
+[failures]
+aileron-weak = { kind = "effectiveness", surface = "aileron", loss = 0.5 }
+aileron-reversal = { kind = "reversal", surface = "aileron" }
+rudder-jam = { kind = "jam", surface = "rudder", angle_deg = [0, 5] }
+engine-4-out = { kind = "engine-out", engines = [4] }
+whole-elevator = { kind = "hardover", surface = "elevator", direction = -1, with = [{ kind = "jam", surface = "stabilizer" }] }
+"""
+
+
+@pytest.fixture(scope="session")
+def flight_database(tmp_path_factory):
+    """The 747 on approach with a few failures, one of them hopeless. Its arrays are the same in every run."""
+    from intervalq.controllers.database import save
+    from intervalq.models.design import design
+    from intervalq.models.fleet import read_fleet
+    from intervalq.synthesis.linear import train
+
+    folder = tmp_path_factory.mktemp("fleet")
+    (folder / "fleet.toml").write_text(SMALL_FLEET)
+    banks, problems = design(read_fleet(folder / "fleet.toml"))
+    controllers = {name: train(p, experiments=300 if "healthy" in name else 40) for name, p in problems.items()}
+    return save(folder / "b747.h5", controllers, banks)
+
+
+@pytest.fixture(scope="session")
+def autopilot(flight_database):
+    from intervalq.onboard.autopilot import Autopilot
+
+    return Autopilot(flight_database)
