@@ -1,6 +1,7 @@
 """The `intervalq` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
 import io
+import os
 import sys
 
 import typer
@@ -34,6 +35,8 @@ app.command()(logs.replay)
 
 def main() -> None:
     """Run the command line. An InputError ends it with its message and exit status 1."""
+    for threads in "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS":  # On our small matrices, threads only slow BLAS.
+        os.environ.setdefault(threads, "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name that the terminal cannot show is no reason to fail.
     try:

@@ -1,6 +1,9 @@
 """Turn a fleet into banks of scenarios, and the control problems that they need."""
 
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -19,9 +22,14 @@ from intervalq.models.signature import parameter_names, parameter_sizes, signatu
 from intervalq.models.trim import NoTrim, advise, trim
 from intervalq.models.uncertainty import Design
 
+Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
-def design(fleet: Fleet) -> tuple[dict[str, Bank], dict[str, LinearProblem]]:
-    """One bank for each condition, and the problems that its scenarios name as their controllers."""
+
+def design(fleet: Fleet, mapper: Mapper = map) -> tuple[dict[str, Bank], dict[str, LinearProblem]]:
+    """One bank for each condition, and the problems that its scenarios name as their controllers.
+
+    `mapper` works like `map`, and may spread a condition's failures over workers.
+    """
     banks: dict[str, Bank] = {}
     problems: dict[str, LinearProblem] = {}
     for condition in fleet.conditions:
@@ -32,7 +40,7 @@ def design(fleet: Fleet) -> tuple[dict[str, Bank], dict[str, LinearProblem]]:
                 f'{fleet.source}: the healthy aircraft has no trim at "{condition.name}": {error}. '
                 "Change the airspeed, the altitude or the mass, or check the aircraft's data."
             ) from None
-        banks[condition.name] = _bank(condition, fleet.settings, usual, problems)
+        banks[condition.name] = _bank(condition, fleet.settings, usual, problems, mapper)
     return banks, problems
 
 
@@ -51,7 +59,9 @@ def _assumptions(condition: Condition, settings: FleetFile, usual: Trim) -> Assu
     )
 
 
-def _bank(condition: Condition, settings: FleetFile, usual: Trim, problems: dict[str, LinearProblem]) -> Bank:
+def _bank(
+    condition: Condition, settings: FleetFile, usual: Trim, problems: dict[str, LinearProblem], mapper: Mapper
+) -> Bank:
     healthy, assumptions = condition.airframe, _assumptions(condition, settings, usual)
     sizes = parameter_sizes(healthy)
     tolerance = 0.7 * settings.model_error * sizes
@@ -59,8 +69,8 @@ def _bank(condition: Condition, settings: FleetFile, usual: Trim, problems: dict
     scenarios: list[Scenario] = []
     signatures, spreads = [], []
     seen: dict[bytes, str] = {}
-    for failure in condition.failures:
-        scenario, fit, own = _scenario(condition, failure, settings, usual, assumptions, error)
+    each = partial(_scenario, condition, settings=settings, usual=usual, assumptions=assumptions, error=error)
+    for failure, (scenario, fit, own) in zip(condition.failures, mapper(each, condition.failures), strict=True):
         first = seen.setdefault((np.round(fit / sizes, 4) + 0.0).tobytes(), failure.name)
         scenarios.append(scenario if first == failure.name else replace(scenario, same_as=first))
         problems.update(own)

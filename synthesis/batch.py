@@ -6,7 +6,8 @@ import io
 import math
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
@@ -16,13 +17,14 @@ from intervalq.controllers.database import Database, new_database
 from intervalq.controllers.trees import checksum, to_tree
 from intervalq.models.errors import InputError
 from intervalq.models.files import replacing
-from intervalq.synthesis.cluster import ClusterOptions, connect
-from intervalq.synthesis.pool import Outcome, warm_once
+from intervalq.synthesis.cluster import ClusterOptions, connect, is_embedded
+from intervalq.synthesis.pool import Outcome, Pool, warm_once
 from intervalq.synthesis.spec import LEARNERS, Order, resolve
 from intervalq.synthesis.versions import VERSION, versions
 from intervalq.synthesis.workspace import Workspace, workspace
 
 MAX_PROBLEMS = 50_000
+DESIGN_ON_WORKERS = 20  # Fewer failures than this take less time to trim than workers take to start.
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +38,24 @@ class _Job:
     @property
     def key(self) -> str:
         return self.training["key"]
+
+
+class _Workers:
+    """The cluster, which is started only once there is work for it."""
+
+    def __init__(self, stack: ExitStack, options: ClusterOptions) -> None:
+        self._stack, self._options = stack, options
+        self._pool: Pool | None = None
+
+    def pool(self, tasks: int) -> Pool:
+        self._pool = self._pool or self._stack.enter_context(connect(tasks=tasks, **self._options))
+        return self._pool
+
+    def design(self, function: Callable[[Any], Any], failures: Sequence[Any]) -> Iterable[Any]:
+        # Another host's processor may round differently, and a problem that differs in one bit is trained again.
+        if len(failures) < DESIGN_ON_WORKERS or not is_embedded(self._options):
+            return map(function, failures)
+        return self.pool(2 * len(failures)).in_order(function, failures)
 
 
 def synthesize(
@@ -83,8 +103,9 @@ def synthesize(
     """
     path = Path(path)
     settings = _settings(seconds=seconds, experiments=experiments, seed=seed, width=width, coverage=coverage)
-    with workspace(path) as space:
-        order = resolve(spec)
+    with workspace(path) as space, ExitStack() as stack:
+        workers = _Workers(stack, cluster)
+        order = resolve(spec, workers.design)
         if len(order.problems) > MAX_PROBLEMS:
             raise InputError(
                 f"There are {len(order.problems):,} problems, and the limit is {MAX_PROBLEMS:,}. Split them."
@@ -98,13 +119,13 @@ def synthesize(
             print(f"{len(distinct) - len(left)} of {len(distinct)} controllers are already trained.", file=sys.stderr)
         faults: dict[str, Outcome[_Job, bytes]] = {}
         if left:
-            with connect(tasks=len(left), **cluster) as pool:
-                work = _with_starts(left, space)
-                for outcome in pool.map(_train, work, total=len(left), label="Training", progress=progress):
-                    if outcome.value is None:
-                        faults[outcome.item.key] = outcome
-                    else:
-                        space.keep(outcome.item.key, outcome.value)
+            pool, work = workers.pool(len(left)), _with_starts(left, space)
+            for outcome in pool.map(_train, work, total=len(left), label="Training", progress=progress):
+                if outcome.value is None:
+                    faults[outcome.item.key] = outcome
+                else:
+                    space.keep(outcome.item.key, outcome.value)
+        stack.close()
         _publish(path, space, order, jobs, {name: faults[job.key] for name, job in jobs.items() if job.key in faults})
         return Database.open(path)
 

@@ -39,6 +39,11 @@ class ClusterOptions(TypedDict, total=False):
     wait: float | None
 
 
+def is_embedded(options: ClusterOptions) -> bool:
+    """Whether these options ask for processes on this machine."""
+    return all(value is None for name, value in options.items() if name not in ("workers", "wait", "job"))
+
+
 @contextmanager
 def connect(
     *,
@@ -81,6 +86,9 @@ def connect(
         wait = 3600 if jobqueue else 60
     elif not 0 < wait < float("inf"):
         raise InputError(f"--wait is {wait}. Give a positive number of seconds.")
+    embedded = is_embedded(
+        {"scheduler": scheduler, "scheduler_file": scheduler_file, "jobqueue": jobqueue, "client": client}
+    )
     with ExitStack() as stack:
         if scheduler is not None or scheduler_file is not None:
             stack.enter_context(silence_logging_cmgr(logging.CRITICAL))  # Our message replaces Dask's tracebacks.
@@ -93,7 +101,7 @@ def connect(
                 jobs = min(workers or 1, max(tasks, 1))
                 cluster.adapt(minimum_jobs=jobs, maximum_jobs=jobs)  # Unlike scale(), this replaces jobs that end.
             client = stack.enter_context(Client(cluster, set_as_default=False))
-        yield Pool(client, wait, embedded=all(place is None for place in places.values()))
+        yield Pool(client, wait, embedded)
 
 
 def _remote_client(address: str | None, file: str | os.PathLike[str] | None, wait: float) -> Client:

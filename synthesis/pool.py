@@ -4,7 +4,7 @@ import pickle
 import queue
 import secrets
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -101,6 +101,16 @@ class Pool:
             if self.client.status != "running":
                 raise _lost_scheduler()
 
+    def in_order(self, function: Callable[[Item], Value], items: Sequence[Item], chunk: int = 4) -> list[Value]:
+        """Like the built-in `map`, for calls too short to be a task each. The first error is raised as InputError."""
+        chunks = [(start, items[start : start + chunk]) for start in range(0, len(items), chunk)]
+        done = {}
+        for outcome in self.map(_call_each, chunks, shared=function, progress=False):
+            if outcome.value is None:
+                raise InputError(outcome.error)
+            done[outcome.item[0]] = outcome.value
+        return [value for start, _ in chunks for value in done[start]]
+
     def _threads(self) -> int:
         try:
             if self.client.status == "running":
@@ -133,6 +143,10 @@ class Pool:
 
 
 _END: Any = object()
+
+
+def _call_each(function: Callable[[Any], Any], chunk: tuple[int, Sequence[Any]]) -> list[Any]:
+    return [function(item) for item in chunk[1]]
 
 
 def _no_workers(wait: float) -> InputError:

@@ -12,6 +12,7 @@ from intervalq.models.toml_input import read_toml, suggest
 
 if TYPE_CHECKING:
     from intervalq.models.bank import Bank
+    from intervalq.models.design import Mapper
 
 # For each class of problem, the module with its `train(problem, **settings)` and `warm_up()`.
 LEARNERS = {
@@ -27,14 +28,14 @@ class Order:
     banks: "dict[str, Bank]" = field(default_factory=dict)
 
 
-def resolve(spec: Any) -> Order:
+def resolve(spec: Any, mapper: "Mapper" = map) -> Order:
     """Read and design what `synthesize` was given."""
     if isinstance(spec, str | os.PathLike):
         spec = _read(os.fspath(spec))
     if type(spec).__name__ == "Fleet":
         from intervalq.models.design import design
 
-        banks, problems = design(spec)
+        banks, problems = design(spec, mapper)
         return Order(problems, banks)
     given = spec.values() if isinstance(spec, Mapping) else spec if isinstance(spec, Iterable) else [spec]
     listed = list(given)

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import dask
 import h5py
@@ -17,7 +18,12 @@ import psutil
 import pytest
 
 from intervalq.controllers.database import Database
+from intervalq.controllers.trees import checksum, to_tree
+from intervalq.models.aircraft import read_aircraft
+from intervalq.models.design import design
 from intervalq.models.errors import InputError
+from intervalq.models.fleet import FleetFile, build_fleet
+from intervalq.models.toml_input import validate
 from intervalq.synthesis.batch import synthesize
 from intervalq.synthesis.cluster import connect, job_cluster
 from intervalq.synthesis.pool import warm_once
@@ -216,6 +222,15 @@ def test_one_worker_of_a_host_compiles_and_a_task_that_kills_workers_fails_alone
     assert sorted((outcome.item, "died" in outcome.error) for outcome in outcomes) == [(False, False)] * 2 + [
         (True, True)
     ]
+
+
+def test_a_fleet_that_workers_design_has_the_same_bits(site):
+    settings = {"aircraft": "b747", "conditions": {"approach": {}}}
+    settings["failures"] = {"jam": {"kind": "jam", "surface": "rudder", "angle_deg": [-4, -2, 2, 4]}}
+    fleet = build_fleet(validate(FleetFile, settings, "fleet"), read_aircraft("b747", Path()))
+    here = checksum(to_tree(design(fleet)))
+    with connect(scheduler=site.address) as pool:
+        assert checksum(to_tree(design(fleet, pool.in_order))) == here
 
 
 def test_a_worker_of_another_version_gets_advice(site, monkeypatch):
