@@ -27,7 +27,7 @@ class Survey(NamedTuple):
 
 
 def gap_price(costs: Floats, P: Floats) -> float:
-    """A price that is near the slope of the pessimistic bound. A higher first price takes a search by way of the edge."""
+    """A first price near the pessimistic bound's slope. A higher one takes each search by way of the hull's edge."""
     return float(2 * costs.mean() + np.trace(P) / 30 + 1e-30)
 
 

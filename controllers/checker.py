@@ -76,6 +76,12 @@ def response(problem: LinearProblem, gain: Floats) -> Response | None:
     return Response(unit, sources, UP * np.vstack([np.concatenate([v, np.zeros(len(gain))]), growth]))
 
 
+def steady_covariance(F: Floats, push: Floats) -> Floats:
+    """The `X` with `X = F X F' + push`."""
+    X = np.linalg.solve(np.eye(F.size) - np.kron(F, F), push.ravel()).reshape(F.shape)
+    return (X + X.T) / 2
+
+
 def deviations(problem: LinearProblem, gain: Floats) -> Floats:
     """`DEVIATIONS` standard deviations of the steady error at each limit. This is an estimate, and not rounded outward.
 
@@ -88,7 +94,7 @@ def deviations(problem: LinearProblem, gain: Floats) -> Floats:
     # Each column is the covariance of the error with one unit source.
     cross = np.linalg.solve(np.eye(n) - correlation[:, None, None] * F, (E * correlation).T[:, :, None])[:, :, 0].T
     push = E @ E.T + F @ cross @ E.T + E @ cross.T @ F.T
-    covariance = np.linalg.solve(np.eye(n * n) - np.kron(F, F), push.ravel()).reshape(n, n)
+    covariance = steady_covariance(F, push)
     C = np.vstack([np.eye(n), gain])
     direct = np.concatenate([np.zeros(n), gain**2 @ (problem.estimation_error / DEVIATIONS) ** 2])
     return DEVIATIONS * np.sqrt(abs((C @ covariance * C).sum(axis=1)) + direct)

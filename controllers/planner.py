@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from intervalq.controllers.checker import steady_covariance
 from intervalq.controllers.simplex import Record, fast_kernel
 from intervalq.models.arrays import Floats
 from intervalq.models.errors import InputError
@@ -118,8 +119,7 @@ def build_model(A: Floats, B: Floats, law: Regulator, low: Floats, high: Floats,
     F, C = fade * (A + B @ law.K), np.vstack([np.eye(n), law.K])
     D = np.vstack([np.zeros((n, m)), np.linalg.inv(law.root)])
     G = fade * B @ D[n:]
-    covariance = np.linalg.solve(np.eye(n * n) - np.kron(F, F), (G @ G.T).ravel()).reshape(n, n)
-    covariance = (covariance + covariance.T) / 2
+    covariance = steady_covariance(F, G @ G.T)
     free = np.empty((horizon, n + m, n))
     free[0] = C
     for k in range(1, horizon):

@@ -182,7 +182,7 @@ def _advance(f: Record, s: Record, hull: Table, links: Links) -> bool:
 def step(
     flight: NDArray[np.void], searches: NDArray[np.void], hull: Table, links: Links, state: Floats, action: Floats
 ) -> int:
-    """Fill in the `action` and return 1 if the proof covers this step. Return 0 if not, and -1 for an unusable state."""
+    """Fill in the `action` and return 1 if the proof covers this step. Return 0 if not, or -1 for a bad state."""
     f, s, trial = flight[0], searches[NOMINAL], searches[TRIAL]
     n, p = s.n, links.room.shape[1]
     if not _read(f, n, state):

@@ -99,11 +99,16 @@ def check_problem(problem: LinearProblem, source: object) -> None:
         raise InputError(f"{source}: {fault}")
 
 
-def _faults(problem: LinearProblem) -> Iterator[str]:
-    n, m = len(problem.states.names), len(problem.actions.names)
+def size_faults(n: int, m: int) -> Iterator[str]:
+    """What is wrong with having `n` states and `m` actions."""
     for field, count, most in ("states", n, MAX_STATES), ("actions", m, MAX_ACTIONS):
         if not 1 <= count <= most:
             yield f"{field}: there are {count}, and 1 to {most} are supported. Split the model into axes, or reduce it."
+
+
+def _faults(problem: LinearProblem) -> Iterator[str]:
+    n, m = len(problem.states.names), len(problem.actions.names)
+    yield from size_faults(n, m)
     if not 0 < problem.discount < 1:
         yield f"discount: it must lie strictly between 0 and 1, but it is {problem.discount}. Try 0.99."
     for field, signals in ("states", problem.states), ("actions", problem.actions):

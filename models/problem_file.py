@@ -8,7 +8,15 @@ from pydantic import Field, model_validator
 
 from intervalq.models.arrays import Floats
 from intervalq.models.errors import InputError
-from intervalq.models.problem import DEVIATIONS, Disturbance, LinearProblem, Signals, check_problem, discretize
+from intervalq.models.problem import (
+    DEVIATIONS,
+    Disturbance,
+    LinearProblem,
+    Signals,
+    check_problem,
+    discretize,
+    size_faults,
+)
 from intervalq.models.toml_input import Table, read_toml, validate
 
 # Strict, so that `true` is not read as 1.
@@ -49,6 +57,8 @@ class _File(Table):
     @model_validator(mode="after")
     def _shapes(self) -> Self:
         n = len(self.states)
+        for fault in size_faults(n, len(self.actions)):
+            raise ValueError(fault)
         matrices = [
             ("dynamics.A", self.dynamics.A, n, "state"),
             ("dynamics.B", self.dynamics.B, len(self.actions), "action"),

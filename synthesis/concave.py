@@ -1,6 +1,7 @@
 """Interval Q-learning for a concave value: experiment where the bounds are furthest apart. All in natural units."""
 
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from intervalq.controllers.planner import MAX_ACTIVE, Model, Regulator, build_mo
 from intervalq.controllers.simplex import new_simplex
 from intervalq.models.arrays import Flags, Floats
 from intervalq.models.problem import LinearProblem
-from intervalq.synthesis.experiment import CONTRACTION, derive_plane, enters, fly, link, plant_of
+from intervalq.synthesis.experiment import CONTRACTION, Plant, derive_plane, enters, fly, link, plant_of
 from intervalq.synthesis.memory import Memory
 from intervalq.synthesis.seed import free_runs
 
@@ -29,6 +30,18 @@ FINE = 0.006
 
 class Inversion(RuntimeError):
     """The lower bound rose above the upper one, which a sound learner cannot do."""
+
+
+class _Planner(NamedTuple):
+    """A model whose start is not given, but is drawn towards the given state by a spring with so much `give`.
+
+    Every such experiment is feasible. With the spring's far end outside the limits, it starts from a corner of the
+    viable set or of the cost's graph, and corners span far more states than points from inside do.
+    """
+
+    model: Model
+    plant: Plant
+    give: Floats
 
 
 class Learner:
@@ -50,7 +63,7 @@ class Learner:
         self._search, self._found = new_simplex(n), new_simplex(n)
         # Running estimates: the mean width, how far out the probes go, the steps until a run enters the hull, the
         # share of the probes that call for an experiment, and the share of the runs that never enter.
-        self._width, self._reach, self._steps, self._unsettled, self._lost = 0.2, 1.0, 8.0, 1.0, 0.0
+        self._width, self._reach, self._steps, self._unsettled, self._lost = 0.2, 1.0, 8.0, 0.01, 0.0
         self._set_horizon(HORIZONS[0])
 
     def restore(self, hull: Hull, planes: Planes, horizon: int) -> None:
@@ -63,27 +76,25 @@ class Learner:
         self._set_horizon(horizon if horizon in HORIZONS else HORIZONS[0])
 
     def _set_horizon(self, horizon: int) -> None:
-        plant, n, p = self.plant, self.n, len(self.plant.low)
-        A, B, inset = self.problem.A / CONTRACTION, self.problem.B / CONTRACTION, 1e-5 * (plant.high - plant.low)
-        self._model = build_model(A, B, self._law, plant.low + inset, plant.high - inset, horizon)
-        self._outward, _ = self._sprung(0.7)
-        self._along, self._give = self._sprung(30.0)
-        self.horizon, self._work, steps = horizon, new_work(self._model), horizon + max(horizon, self._settling)
+        n, p, known = self.n, len(self.plant.low), self.known
+        self._fixed = self._planner(self._law, horizon, 0.0)
+        self._outward = self._planner(self._law, horizon, 0.7)
+        # Where the optimal law does not stabilize, it cannot grow the hull, but it still narrows the bounds inside.
+        self._along = self._planner(Regulator(known.P, known.K, known.root, self.problem.discount), horizon, 30.0)
+        self.horizon, self._work = horizon, new_work(self._fixed.model)
+        steps = horizon + max(horizon, self._settling)
         self._run, self._stage = np.zeros((steps, p + 1)), np.zeros(steps)
         self._given, self._plane = np.zeros((horizon + 1, n + p)), np.zeros((1, n + 1))
         self._indices, self._numbers = np.zeros(steps + MAX_ACTIVE, np.int64), np.zeros(steps + MAX_ACTIVE)
 
-    def _sprung(self, softness: float) -> tuple[Model, Floats]:
-        """A model whose start is not given, but is drawn to the given state by a spring, and that spring's give.
-
-        Every such experiment is feasible. With the spring's far end outside the limits, it starts from a corner of
-        the viable set or of the cost's graph, and corners span far more than states from inside do.
-        """
-        n, plant, model = self.n, self.plant, self._model
+    def _planner(self, law: Regulator, horizon: int, softness: float) -> _Planner:
+        n, plant = self.n, self.plant._replace(steer=np.array(law.K, order="C"), fade=law.discount**0.5)
+        A, B, inset = self.problem.A / CONTRACTION, self.problem.B / CONTRACTION, 1e-5 * (plant.high - plant.low)
+        model = build_model(A, B, law, plant.low + inset, plant.high - inset, horizon)
+        model.low[:n], model.high[:n] = plant.low[:n], plant.high[:n]
         size = ((plant.high - plant.low)[:n] / 2) ** 2
-        give = softness * n * size / (self._law.P.diagonal() @ size + (self._law.root**2).sum() * 1e-3)
-        low, high = np.concatenate([plant.low[:n], model.low[n:]]), np.concatenate([plant.high[:n], model.high[n:]])
-        return model._replace(known=model.known - np.diag(give), low=low, high=high), give
+        give = softness * n * size / (law.P.diagonal() @ size + (law.root**2).sum() * 1e-3)
+        return _Planner(model._replace(known=model.known - np.diag(give)), plant, give)
 
     @property
     def converged(self) -> bool:
@@ -117,21 +128,22 @@ class Learner:
         cost = self.hull.rows[:, -1].max()
         return np.array([self._viable(model, state, cost) for state in states], bool)
 
-    def _experiment(self, model: Model, state: Floats) -> None:
+    def _experiment(self, planner: _Planner, state: Floats) -> None:
         n, work, start = self.n, self._work, self._run[0, : self.n]
         self.experiments += 1
-        if solve(model, work, state, False, ITERATIONS, np.inf):
+        if solve(planner.model, work, state, False, ITERATIONS, np.inf):
             start[:] = np.minimum(np.maximum(work.signals[:n], self.plant.low[:n]), self.plant.high[:n])
-            steps = fly(self.plant, work.signals, self._run, self._stage)
+            steps = fly(planner.plant, work.signals, self._run, self._stage)
             loss = LOSS * max(self._width, self.fine) * (self._quadratic(start) + self._run[0, -1])
-            self._store_plane(start, loss)
+            self._store_plane(planner.plant, start, loss)
             entered = self._store_run(steps, loss)
-            self._lost += 0.05 * ((not entered and steps >= self.horizon) - self._lost)
+            if planner is self._outward:
+                self._lost += 0.05 * ((not entered and steps >= self.horizon) - self._lost)
 
-    def _store_plane(self, start: Floats, gain: float) -> None:
+    def _store_plane(self, plant: Plant, start: Floats, gain: float) -> None:
         """Keep the plan's plane if it raises the optimistic bound at its start by `gain`."""
         if floor(self._search[0], self.planes.table, start, self.planes.table.blocks) < self._run[0, -1] - gain:
-            count = derive_plane(self.plant, self._work, self._given, self._plane[0], self._indices, self._numbers)
+            count = derive_plane(plant, self._work, self._given, self._plane[0], self._indices, self._numbers)
             if count:
                 self.planes.append(self._plane, [count], self._indices[:count].copy(), self._numbers[:count].copy())
 
@@ -155,7 +167,7 @@ class Learner:
             self.hull.append(run[:inside], lengths, to[:count].copy(), by[:count].copy())
         return inside < steps
 
-    def _choose(self) -> list[tuple[Model, Floats]]:
+    def _choose(self) -> list[tuple[_Planner, Floats]]:
         """Survey random states, and choose experiments at the widest intervals and at the gaps in the hull."""
         states = self._reach * self.draw(PROBES)
         found, widths = self.assess(states, 7 + int(np.log2(1 + self.hull.table.blocks / 32)))
@@ -168,14 +180,19 @@ class Learner:
         # Where the optimistic bound is already far above the cost at the hull's edge, a state is seldom viable.
         costs = found.blends[:, -1]
         hopeful = np.flatnonzero(~found.covered & (found.floors < 10 * (costs + self._quadratic(states))))
-        viable = (row for row in hopeful[: 2 * PICKS] if self._viable(self._model, states[row], costs[row]))
+        # The pull that would just hold the start at a viable state is added, so that the start ends up beyond it.
+        viable = (
+            4 * states[row] + 2 * self._outward.give * self._work.plan["pull"][0, : self.n]
+            for row in hopeful[: 2 * PICKS]
+            if self._viable(self._fixed.model, states[row], costs[row])
+        )
         gaps = list(islice(viable, max(GAPS, PICKS - len(covered))))
         wide = covered[np.argsort(-widths[covered])[: PICKS - len(gaps)]]
         wide = wide[widths[wide] > self.fine]
-        self._unsettled += 0.1 * ((len(wide) / 10 + len(gaps)) / PROBES - self._unsettled)
+        self._unsettled += 0.04 * ((len(wide) / 10 + len(gaps)) / PROBES - self._unsettled)
         # A pull along the pessimistic bound's slope finds the point that lies furthest below that bound.
-        pulled = 3 * states[wide] + self._give * found.slopes[wide] / 2
-        return [(self._outward, 4 * states[row]) for row in gaps] + [(self._along, state) for state in pulled]
+        pulled = 3 * states[wide] + self._along.give * found.slopes[wide] / 2
+        return [(self._outward, state) for state in gaps] + [(self._along, state) for state in pulled]
 
     def explore(self, most: int) -> None:
         """Make one round of experiments, but no more than `most`. The first stretches the hull along each axis."""
@@ -188,5 +205,5 @@ class Learner:
         else:
             ends = np.vstack([np.diag(self.plant.high[: self.n]), np.diag(self.plant.low[: self.n])])
             chosen = [(self._outward, 2 * end) for end in ends]
-        for model, state in chosen[:most]:
-            self._experiment(model, state)
+        for planner, state in chosen[:most]:
+            self._experiment(planner, state)

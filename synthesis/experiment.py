@@ -20,8 +20,8 @@ class Plant(NamedTuple):
     """The arrays of a problem that an experiment needs.
 
     `step` is `[A B]`. `steer` is the planner's law, and `K` and `root` are the problem's own. Points keep within `low`
-    and `high`, and planes refer to the slightly wider `outer_low` and `outer_high`. `adjoint` takes a step's multipliers
-    and the next costate to this step's costate and reply, as in docs/guarantees.md.
+    and `high`, and planes refer to the slightly wider `outer_low` and `outer_high`. `adjoint` takes a step's
+    multipliers and the next costate to this step's costate and reply, as in docs/guarantees.md.
     """
 
     step: Floats

@@ -7,8 +7,8 @@ from scipy.optimize import minimize
 
 from intervalq.controllers.base import Standing
 from intervalq.controllers.certificate import Tube
-from intervalq.controllers.checker import UP, Response, deviations, response
-from intervalq.controllers.planner import regulator
+from intervalq.controllers.checker import UP, Response, deviations, response, steady_covariance
+from intervalq.controllers.planner import regulator, spectral_radius
 from intervalq.models.arrays import Floats
 from intervalq.models.errors import InputError
 from intervalq.models.problem import LinearProblem
@@ -70,26 +70,42 @@ class _Shares:
         gradient = by_responses[n:] + self.B.T @ (by_power + by_noise) + by_share[n:, None] * np.sign(K) * self.noise
         return float(np.log(shares.max()) + np.log(soft.sum()) / sharpness), gradient, shares
 
-    def descend(self, K: Floats, sharpness: float, evaluations: int) -> Floats:
-        """A better gain. The variables are scaled by the error's covariance, which makes it several times faster."""
-        n, F = len(self.A), self.A + self.B @ K
-        pushes = np.hstack([self.B @ K * self.noise, self.pushes])
-        covariance = np.linalg.solve(np.eye(n * n) - np.kron(F, F), (pushes @ pushes.T).ravel()).reshape(n, n)
+    def coordinates(self, K: Floats) -> tuple[Floats, Floats]:
+        """Factors on both sides of a change to the gain that scale it by the error's covariance, for a fast descent."""
+        n, pushes = len(self.A), np.hstack([self.B @ K * self.noise, self.pushes])
+        covariance = steady_covariance(self.A + self.B @ K, pushes @ pushes.T)
         variances, axes = np.linalg.eigh(covariance + np.diag(self.noise**2))
-        whiten = axes.T / np.sqrt(abs(variances) + 1e-5 * variances.max())[:, None]
         size = 0.2 * self.room[n:, None] * np.sqrt((covariance.diagonal() / self.room[:n] ** 2).max())
-        first = self.measure(K, sharpness)[0]
+        return size, axes.T / np.sqrt(abs(variances) + 1e-5 * variances.max())[:, None]
 
-        def gain(change: Floats) -> Floats:
-            return K + size * change.reshape(K.shape) @ whiten
+    def descend(self, K: Floats, sharpness: float) -> Floats:
+        """A gain with a lower soft maximum."""
+        (size, whiten), wall = self.coordinates(K), self.measure(K, sharpness)[0] + 1
 
         def objective(change: Floats) -> tuple[float, Floats]:
-            value, gradient, _ = self.measure(gain(change), sharpness)
+            value, gradient, _ = self.measure(K + size * change.reshape(K.shape) @ whiten, sharpness)
             # A finite wall lets the line search step back from an unstable gain.
-            return min(value, first + 1), (size * gradient @ whiten.T).ravel()
+            return min(value, wall), (size * gradient @ whiten.T).ravel()
 
-        options = {"maxfun": evaluations, "maxcor": 30, "ftol": 1e-6}
-        return gain(minimize(objective, np.zeros(K.size), jac=True, method="L-BFGS-B", options=options).x)
+        options = {"maxfun": 70, "maxcor": 30, "ftol": 1e-6}
+        best = minimize(objective, np.zeros(K.size), jac=True, method="L-BFGS-B", options=options).x
+        return K + size * best.reshape(K.shape) @ whiten
+
+
+def _tune_for_usual(problem: LinearProblem, room: Floats, K: Floats) -> Floats:
+    """A gain near `K` whose usual response, rather than its worst case, takes little of any limit's `room`."""
+    size, whiten = _Shares(problem, room).coordinates(K)
+    slowest = max(spectral_radius(problem.A + problem.B @ K), 0.995)
+    wall = np.log(np.linalg.norm(deviations(problem, K) / room, 30) + 1e-30) + 1
+
+    def objective(change: Floats) -> float:
+        gain = K + size * change.reshape(K.shape) @ whiten
+        if spectral_radius(problem.A + problem.B @ gain) > slowest + 1e-6:
+            return float(wall)
+        return float(np.log(np.linalg.norm(deviations(problem, gain) / room, 30) + 1e-30))
+
+    best = minimize(objective, np.zeros(K.size), method="L-BFGS-B", options={"maxiter": 20, "maxfun": 500}).x
+    return K + size * best.reshape(K.shape) @ whiten
 
 
 def tune_gain(problem: LinearProblem, room: Floats, stable: Floats) -> Floats:
@@ -109,7 +125,7 @@ def tune_gain(problem: LinearProblem, room: Floats, stable: Floats) -> Floats:
         weight = weight * np.maximum(taken / taken.max(), 0.2) ** 1.5
     value, K = min(found, key=lambda pair: pair[0])
     for sharpness in (8.0, 20.0, 60.0, 150.0) if np.isfinite(value) else ():
-        K = shares.descend(K, sharpness, 70)
+        K = shares.descend(K, sharpness)
     return K
 
 
@@ -141,6 +157,10 @@ def fit_tube(problem: LinearProblem, stable: Floats) -> Fit:
     disturbed = problem.estimation_error.any() or any((s.E * s.bound).any() for s in problem.disturbances)
     gain = tune_gain(problem, room, stable) if disturbed else stable
     error = response(problem, gain)
+    if error and min((error.growth / room).max(), (deviations(problem, gain) / room).max()) > FULL:
+        calmer = _tune_for_usual(problem, room, gain)
+        if (deviations(problem, calmer) / room).max() < FULL / UP:
+            gain, error = calmer, response(problem, calmer)
     if error is None:
         raise InputError(
             f'"{problem.name}" cannot be stabilized within rounding error: the best feedback is too slow or too '
