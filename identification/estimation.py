@@ -23,7 +23,7 @@ from intervalq.models.trim import NoTrim, trim
 PASSES = 4
 BOLD = 0.04  # The effect of a surface that moves by this share of its travel
 CLEAR = 5.0  # is clear once it is this many deviations from none. Any other needs three times as many.
-SIGN_ODDS = 6.0  # The log-likelihood ratio at which a surface's record is taken to have the opposite sign.
+SIGN_ODDS = 2.0  # The log-likelihood ratio at which a surface's record is taken to have the opposite sign.
 ZEROING_SECONDS = 3.0
 ALTITUDES = (-2000.0, 20000.0)
 

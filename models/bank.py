@@ -77,6 +77,7 @@ class Assumptions:
     `noise` and `bias` are standard deviations in the order of `SENSORS`. `model_error` bounds the relative error of
     each derivative. `bank` and `path` are the largest commands that the certificates cover, and `command_rates` is how
     fast commands of speed, flight path and bank are taken up. `probe` is each surface's largest probing amplitude.
+    `buffet` is how far the filter expects p, q and r to wander in a second, beyond what gusts and the model explain.
     """
 
     gust_sigma: float
@@ -87,6 +88,7 @@ class Assumptions:
     noise: Floats
     bias: Floats
     probe: Floats
+    buffet: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)

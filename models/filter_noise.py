@@ -29,6 +29,8 @@ def first_variances(assumptions: Assumptions, tolerance: Floats) -> Floats:
 def frame_variances(assumptions: Assumptions, tolerance: Floats, dt: float) -> Floats:
     """The variance that a frame adds to each state, the gusts aside."""
     motion, biases = _MOTION_WALK * assumptions.model_error, assumptions.bias[list(BIASED)]
+    if assumptions.buffet is not None:
+        motion[[af.P, af.Q, af.R]] += assumptions.buffet
     return dt * np.concatenate([motion**2, np.zeros(3), tolerance**2 / _PARAMETER_SECONDS, biases**2 / _BIAS_SECONDS])
 
 

@@ -53,8 +53,8 @@ def steady_states(number: int, axis: Axis, trim: Trim, problem: LinearProblem) -
     goals = np.zeros((2, 4 + k))
     if number == 0:
         goals[0, af.SPEED], goals[1, af.PITCH], goals[1, af.ALPHA] = 1, 1, -1
-        # Short of thrust, the speed is kept and the height is given up. With one channel, only the path can be held.
-        firmness = [1 / ((0.0005 if k > 1 else 0.2) * speed), 1 / math.radians(0.1)]
+        # Short of thrust, the speed is kept and the height is given up. Thrust alone can hold only the path.
+        firmness = [1 / ((0.0005 if (axis.orders == 1).any() else 0.2) * speed), 1 / math.radians(0.1)]
     else:
         goals[0, af.BETA - 4], goals[1, af.BANK - 4] = 1, 1
         firmness = [1 / math.radians(3), 1 / math.radians(0.3)]
