@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from intervalq.cli import flight, logs, store
+from intervalq.cli import flight, learn, logs, store
 from intervalq.cli.output import printable
 from intervalq.models.errors import InputError
 
@@ -31,6 +31,9 @@ app.command()(flight.campaign)
 app.command()(flight.margins)
 app.command()(logs.identify)
 app.command()(logs.replay)
+app.command()(learn.learn)
+app.command()(learn.figures)
+app.command()(learn.table)
 
 
 def main() -> None:

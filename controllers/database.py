@@ -34,6 +34,10 @@ MAX_INDEX_BYTES = 200 * 10**6
 KINDS = {
     "controllers": {
         "LinearController": "intervalq.controllers.linear",
+        "CellController": "intervalq.controllers.cells.controller",
+        "BlockController": "intervalq.controllers.sloped.blocks",
+        "PyramidController": "intervalq.controllers.sloped.pyramids",
+        "TableController": "intervalq.controllers.sloped.table",
     },
     "banks": {"Bank": "intervalq.models.bank"},
 }

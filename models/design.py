@@ -16,22 +16,25 @@ from intervalq.models.failures import Failure, damage
 from intervalq.models.filter_noise import estimation_sigma
 from intervalq.models.fleet import Condition, Fleet, FleetFile
 from intervalq.models.linearize import linearize
+from intervalq.models.nonlinear.problems import KnownModel
+from intervalq.models.nonlinear.stall import stall_problem
 from intervalq.models.probing import probe_amplitudes
 from intervalq.models.problem import LinearProblem
 from intervalq.models.signature import parameter_names, parameter_sizes, signature
 from intervalq.models.trim import NoTrim, advise, trim
 from intervalq.models.uncertainty import Design
 
+Problems = dict[str, LinearProblem | KnownModel]
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 
 
-def design(fleet: Fleet, mapper: Mapper = map) -> tuple[dict[str, Bank], dict[str, LinearProblem]]:
+def design(fleet: Fleet, mapper: Mapper = map) -> tuple[dict[str, Bank], Problems]:
     """One bank for each condition, and the problems that its scenarios name as their controllers.
 
     `mapper` works like `map`, and may spread a condition's failures over workers.
     """
     banks: dict[str, Bank] = {}
-    problems: dict[str, LinearProblem] = {}
+    problems: Problems = {}
     for condition in fleet.conditions:
         try:
             usual = trim(condition.airframe, condition.altitude, condition.airspeed)
@@ -55,13 +58,12 @@ def _assumptions(condition: Condition, settings: FleetFile, usual: Trim) -> Assu
         command_rates=np.array([0.015 * af.GRAVITY, 0.04 * limits[af.Q], limits[af.P] / 6]),
         noise=settings.noise.values(),
         bias=settings.bias.values(),
+        buffet=np.radians([settings.buffet.p_dps, settings.buffet.q_dps, settings.buffet.r_dps]),
         probe=settings.probing * probe,
     )
 
 
-def _bank(
-    condition: Condition, settings: FleetFile, usual: Trim, problems: dict[str, LinearProblem], mapper: Mapper
-) -> Bank:
+def _bank(condition: Condition, settings: FleetFile, usual: Trim, problems: Problems, mapper: Mapper) -> Bank:
     healthy, assumptions = condition.airframe, _assumptions(condition, settings, usual)
     sizes = parameter_sizes(healthy)
     tolerance = 0.7 * settings.model_error * sizes
@@ -105,7 +107,7 @@ def _spread(healthy: af.Airframe, failure: Failure, near: Trim, fit: Floats) -> 
 
 def _scenario(
     condition: Condition, failure: Failure, settings: FleetFile, usual: Trim, assumptions: Assumptions, error: Floats
-) -> tuple[Scenario, Floats, dict[str, LinearProblem]]:
+) -> tuple[Scenario, Floats, Problems]:
     healthy = condition.airframe
     damaged = damage(healthy, failure)
     try:
@@ -122,6 +124,11 @@ def _scenario(
     axes, undisturbed = zip(*plain.values(), strict=True)
     robust = Design(healthy, damaged, fit, steady, axes, undisturbed, assumptions).robust_problems()
     names = {axis: f"{condition.name}/{failure.name}/{axis}" for axis in AXES}
-    problems = {name: replace(problem, name=name) for name, problem in zip(names.values(), robust, strict=True)}
+    problems: Problems = {
+        name: replace(problem, name=name) for name, problem in zip(names.values(), robust, strict=True)
+    }
+    if failure.name in condition.stall_recovery:
+        names["stall"] = name = f"{condition.name}/{failure.name}/stall"
+        problems[name] = stall_problem(name, damaged, steady, settings.dt_s)
     scenario = Scenario(failure, steady, advise(damaged, steady), dict(zip(AXES, axes, strict=True)), names)
     return scenario, fit, problems

@@ -100,6 +100,14 @@ class Biases(Sensors):
     climb_rate_mps: NonNegativeFloat = 0.0
 
 
+class Buffet(UnitTable):
+    """Deviations of each rate's random walk in a second. Real air rolls an aircraft, which uniform gusts do not."""
+
+    p_dps: float = Field(0.0, ge=0, le=30)
+    q_dps: float = Field(0.0, ge=0, le=30)
+    r_dps: float = Field(0.0, ge=0, le=30)
+
+
 class ConditionTable(UnitTable):
     configuration: str | None = None
     altitude_m: float | None = Field(None, ge=0, le=20000)
@@ -110,6 +118,7 @@ class ConditionTable(UnitTable):
     path_command_deg: float = Field(1.0, ge=0, le=10)
     envelope: Envelope | None = None
     library: bool = True
+    stall_recovery: tuple[str, ...] = ()
 
 
 class FleetFile(UnitTable):
@@ -121,6 +130,7 @@ class FleetFile(UnitTable):
     envelope: Envelope = Envelope()
     noise: Sensors = Sensors()
     bias: Biases = Biases()
+    buffet: Buffet = Buffet()
     conditions: dict[str, ConditionTable] = Field(default_factory=dict)
     failures: dict[str, FailureTable] = Field(default_factory=dict)
 
@@ -138,6 +148,7 @@ class Condition:
     path: float
     envelope: Envelope
     failures: tuple[Failure, ...]
+    stall_recovery: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,10 +204,25 @@ def _condition(
         airframe = airframe.with_mass(table.mass_kg)
     for failure in failures:
         check_targets(failure, airframe, source)
+    known = [failure.name for failure in failures]
+    for missing in set(table.stall_recovery) - set(known):
+        hint = suggest(missing, known)
+        raise InputError(f'{source}: conditions.{name}.stall_recovery: there is no scenario "{missing}". {hint}')
     # Data for sea level is flown high enough to leave the ground out of it.
     altitude = max(airframe.altitude, 3000 * FOOT) if table.altitude_m is None else table.altitude_m
     equivalent = table.equivalent_airspeed_mps or airframe.airspeed / true_per_equivalent(airframe.altitude)
     bank, path = math.radians(table.bank_command_deg), math.radians(table.path_command_deg)
     airspeed = equivalent * true_per_equivalent(altitude)
     envelope = table.envelope or settings.envelope
-    return Condition(name, airframe, altitude, airspeed, table.gust_sigma_mps, bank, path, envelope, tuple(failures))
+    return Condition(
+        name,
+        airframe,
+        altitude,
+        airspeed,
+        table.gust_sigma_mps,
+        bank,
+        path,
+        envelope,
+        tuple(failures),
+        table.stall_recovery,
+    )

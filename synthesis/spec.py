@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 # For each class of problem, the module with its `train(problem, **settings)` and `warm_up()`.
 LEARNERS = {
     "LinearProblem": "intervalq.synthesis.linear",
+    "KnownModel": "intervalq.synthesis.learners.job",
 }
 
 
@@ -51,12 +52,18 @@ def resolve(spec: Any, mapper: "Mapper" = map) -> Order:
 
 def _read(name: str) -> Any:
     path = Path(name)
+    if not (path.is_file() or name in builtin("fleets")) or path.suffix == ".py":
+        from intervalq.models.nonlinear.examples import EXAMPLES
+        from intervalq.models.nonlinear.load import load_problem
+
+        if name in EXAMPLES or path.is_file():
+            return load_problem(name)
+        names = [*builtin("fleets"), *EXAMPLES]
+        raise InputError(f"{name}: there is no such file or built-in name. {suggest(name, names)}")
     if path.is_file() and not read_toml(path).keys() & {"aircraft", "conditions", "failures"}:
         from intervalq.models.problem_file import read_problem
 
         return read_problem(path)
-    if path.is_file() or name in builtin("fleets"):
-        from intervalq.models.fleet import read_fleet
+    from intervalq.models.fleet import read_fleet
 
-        return read_fleet(name)
-    raise InputError(f"{name}: there is no such file or built-in name. {suggest(name, list(builtin('fleets')))}")
+    return read_fleet(name)

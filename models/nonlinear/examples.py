@@ -45,7 +45,9 @@ def stall_pitch() -> KnownModel:
         return [alpha + 0.1 * alpha_rate, q + 0.1 * q_rate, theta + 0.1 * q], -(4 * theta**2 + 0.1 * q**2 + stalled)
 
     states = {"alpha": (-0.2, 0.5), "q": (-1, 1), "theta": (-0.5, 0.5)}
-    model = known_model("stall_pitch", dynamics, states=states, actions={"elevator": (-0.3, 0.3)}, discount=0.95, dt=0.1)
+    model = known_model(
+        "stall_pitch", dynamics, states=states, actions={"elevator": (-0.3, 0.3)}, discount=0.95, dt=0.1
+    )
     return replace(model, slopes=np.array([100.0, 20.0, 60.0, 12.0]))
 
 

@@ -44,7 +44,9 @@ def from_gymnasium(
     held = attribute or ("s" if finite else "state")
     inner.reset(seed=0)
     if not hasattr(inner, held):
-        raise InputError(f'{name} keeps no state in "{held}", so its state cannot be set. Name the `attribute` that does.')
+        raise InputError(
+            f'{name} keeps no state in "{held}", so its state cannot be set. Name the `attribute` that does.'
+        )
 
     if finite:
         ended = int(inner.observation_space.n)
@@ -61,7 +63,9 @@ def from_gymnasium(
 
     space = inner.action_space
     if not isinstance(space, spaces.Box) or len(space.shape) != 1:
-        raise InputError(f"{name}: its actions are {space}. With continuous states, they must be a one-dimensional Box.")
+        raise InputError(
+            f"{name}: its actions are {space}. With continuous states, they must be a one-dimensional Box."
+        )
     if states is None or np.shape(getattr(inner, held)) != (len(states),):
         count = np.size(getattr(inner, held))
         raise InputError(f'{name}: "{held}" holds {count} numbers. Give `states`, with a name and limits for each.')

@@ -23,7 +23,9 @@ def load_problem(name: str) -> Problem:
     if not path.is_file():
         raise InputError(f"{name}: there is no such file or built-in problem. {suggest(name, list(BUILT_IN))}")
     if path.suffix != ".py":
-        raise InputError(f"{name}: this is not a Python file. For a linear problem or a fleet, use `intervalq synthesize`.")
+        raise InputError(
+            f"{name}: this is not a Python file. For a linear problem or a fleet, use `intervalq synthesize`."
+        )
     problem = runpy.run_path(name).get("problem")
     if not isinstance(problem, Problem):
         raise InputError(f"{name}: it defines no problem. Add a line such as `problem = known_model(...)`.")

@@ -71,5 +71,7 @@ def named_basis(problem: StochasticProblem, name: str) -> Basis:
         raise InputError(f'There is no basis "{name}". {suggest(name, list(BASES))}')
     box = problem.states
     if {"grid": 10, "kernels": 2}.get(name, 1) ** len(box) * len(problem.actions) > MAX_FEATURES:
-        raise InputError(f"{problem.name}: the {name} basis would pass the limit of {MAX_FEATURES} features. Use planes.")
+        raise InputError(
+            f"{problem.name}: the {name} basis would pass the limit of {MAX_FEATURES} features. Use planes."
+        )
     return lambda states: BASES[name](((states - box.low) / (box.high - box.low)).clip(0, 1))

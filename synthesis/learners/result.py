@@ -1,0 +1,42 @@
+"""What every learner returns."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from intervalq.controllers.sloped.base import Inversion
+from intervalq.models.arrays import Floats
+
+C = TypeVar("C", covariant=True)
+
+
+class Stop(StrEnum):
+    """Why learning ended."""
+
+    UPDATES = "the budget of updates is spent"
+    SECONDS = "the budget of time is spent"
+    CONVERGED = "it has converged"
+    MEMORY = "the tables reached their limit on memory"
+    INVERTED = "the bounds inverted, so an assumption is false"
+    DIVERGED = "the weights diverged: change the basis, or learn with a policy nearer the greedy one"
+
+
+@dataclass(frozen=True, eq=False)
+class Result(Generic[C]):
+    """A controller, and how it was learned.
+
+    Widths are in reward units. They are those of Q, except that `cells` gives those of the value, and a learner
+    without bounds gives infinity. `seconds` is processor time, without compilation. A row of `history` holds the
+    updates so far, the mean width and the greatest width.
+    """
+
+    controller: C
+    mean_width: float
+    max_width: float
+    updates: int
+    seconds: float
+    stop: Stop
+    inversions: tuple[Inversion, ...] = ()
+    history: Floats = field(default_factory=lambda: np.empty((0, 3)))
