@@ -3,10 +3,21 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from intervalq.controllers.certificate import Certificate
-from intervalq.controllers.simplex import FAR, LANES, Record, Table, kernel, left, locate, new_simplex, pack, scan
+from intervalq.controllers.simplex import (
+    FAR,
+    LANES,
+    Record,
+    Records,
+    Table,
+    kernel,
+    left,
+    locate,
+    new_simplex,
+    pack,
+    scan,
+)
 from intervalq.models.arrays import Flags, Floats
 
 SCANS = 40
@@ -44,9 +55,9 @@ def tables(proof: Certificate) -> tuple[Table, Table]:
 
 
 @kernel
-def floor(s: Record, planes: Table, state: Floats, blocks: int) -> float:
-    """The optimistic bound on the cost beyond the quadratic one, from the first `blocks` of planes."""
-    scan(s, planes, state, range(blocks))
+def floor(s: Record, planes: Table, state: Floats) -> float:
+    """The optimistic bound on the cost beyond the quadratic one."""
+    scan(s, planes, state, range(planes.blocks))
     best = 0
     for lane in range(LANES):
         if s.best[lane] < s.best[best]:
@@ -60,7 +71,7 @@ def floor(s: Record, planes: Table, state: Floats, blocks: int) -> float:
 
 
 @kernel
-def _survey(searches: NDArray[np.void], hull: Table, planes: Table, states: Floats, scans: int, out: Survey) -> None:
+def _survey(searches: Records, hull: Table, planes: Table, states: Floats, scans: int, out: Survey) -> None:
     s = searches[0]
     for row in range(len(states)):
         out.covered[row] = locate(s, hull, states[row], range(scans), 1e4 * hull.price)
@@ -69,7 +80,7 @@ def _survey(searches: NDArray[np.void], hull: Table, planes: Table, states: Floa
             out.blends[row, j] = s.blend[j]
         for j in range(s.n):
             out.slopes[row, j] = s.dual[j]
-        out.floors[row] = floor(s, planes, states[row], planes.blocks)
+        out.floors[row] = floor(s, planes, states[row])
 
 
 def survey(hull: Table, planes: Table, states: Floats, scans: int = SCANS) -> Survey:

@@ -74,10 +74,18 @@ class LinearController(Certificate):
         return self.problem.actions.names
 
     @cached_property
-    def _tables(self) -> tuple["Table", "Table"]:
+    def natural(self) -> Certificate:
+        """The certificate in natural units. It is checked first, so that nothing answers or flies on a false one."""
+        if failed := self.verify():
+            raise InputError(f'"{self.problem.name}": its certificate fails: {failed[0]}. Synthesize it again.')
+        return certificate_in(self, natural_units(self.problem))
+
+    @cached_property
+    def tables(self) -> tuple["Table", "Table"]:
+        """The hull and the planes, laid out for searching."""
         from intervalq.controllers.bounds import tables  # numba is slow to load, and only queries need it.
 
-        return tables(certificate_in(self, natural_units(self.problem)))
+        return tables(self.natural)
 
     def query(self, states: Floats) -> Answers:
         """Bounds and actions for unrelated states, one in each row.
@@ -94,7 +102,7 @@ class LinearController(Certificate):
             raise InputError(f"states: the shape is {states.shape}. Give rows of {n} numbers: {names}.")
         units, finite = natural_units(self.problem), np.isfinite(states).all(axis=1)
         x = np.where(finite[:, None], states, 0.0).clip(-REACH * units[:n], REACH * units[:n])
-        found = survey(*self._tables, x / units[:n])
+        found = survey(*self.tables, x / units[:n])
         covered = found.covered & finite & ((x >= self.tube.low[:n]) & (x <= self.tube.high[:n])).all(axis=1)
         nominal = found.blends[:, :-1] * units / np.maximum(1 - found.left, 1e-9)[:, None]
         actions = np.nan_to_num(nominal[:, n : n + m] + (x - nominal[:, :n]) @ self.tube.gain.T)

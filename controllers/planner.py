@@ -8,10 +8,9 @@ lag alone, less a term of rank `n` for the known start. So it is never formed, a
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from intervalq.controllers.checker import steady_covariance
-from intervalq.controllers.simplex import Record, fast_kernel
+from intervalq.controllers.simplex import Record, Records, fast_kernel
 from intervalq.models.arrays import Floats
 from intervalq.models.errors import InputError
 from intervalq.models.problem import MAX_ACTIONS, MAX_STATES, LinearProblem
@@ -65,7 +64,7 @@ class Model(NamedTuple):
 class Work(NamedTuple):
     """The active rows with their Cholesky `factor`, and the `signals` of the run."""
 
-    plan: NDArray[np.void]
+    plan: Records
     factor: Floats
     signals: Floats
 

@@ -15,7 +15,7 @@ from intervalq.controllers.certificate import RESIDUAL
 from intervalq.models.arrays import Floats
 from intervalq.models.problem import MAX_ACTIONS, MAX_STATES
 
-# No kernel allocates, so reference counting is left out: it took a third of the time.
+# No kernel allocates, so reference counting is left out.
 kernel = njit(cache=True, error_model="numpy", _nrt=False)
 # For the kernels whose results are checked afterwards, and which never see a NaN.
 fast_kernel = njit(cache=True, error_model="numpy", _nrt=False, fastmath={"reassoc", "contract", "nsz"})
@@ -27,6 +27,8 @@ SIZE = MAX_STATES + 1
 FAR = 1e30
 
 Record = Any
+Records = NDArray[np.void]
+Singles = NDArray[np.float32]
 SIMPLEX = np.dtype(
     [
         ("n", "i8"),
@@ -60,13 +62,13 @@ class Table(NamedTuple):
     """
 
     rows: Floats
-    packed: NDArray[np.float32]
+    packed: Singles
     blocks: int
     mirror: float
     price: float
 
 
-def new_simplex(n: int, count: int = 1) -> NDArray[np.void]:
+def new_simplex(n: int, count: int = 1) -> Records:
     """Room for `count` searches among points of `n` states."""
     searches = np.zeros(count, SIMPLEX)
     searches["n"] = n
@@ -78,12 +80,12 @@ def packed_width(n: int) -> int:
     return 4 if n <= 4 else 6 if n <= 6 else 8 if n <= 8 else MAX_STATES
 
 
-def pack(rows: Floats, n: int) -> NDArray[np.float32]:
+def pack(rows: Floats, n: int) -> Singles:
     """The `packed` array of a `Table`."""
     padded = np.zeros((-(-len(rows) // LANES) * LANES, packed_width(n) + 1), np.float32)
     padded[:, -1] = FAR
     padded[: len(rows), :n], padded[: len(rows), -1] = rows[:, :n], rows[:, -1]
-    # Starting on a cache line makes the scan half as fast again.
+    # Starting on a cache line keeps each vector load within one.
     room = np.empty(padded.size + 16, np.float32)
     packed = room[-room.ctypes.data % 64 // 4 :][: padded.size]
     packed[:] = padded.reshape(-1, LANES, padded.shape[1]).transpose(0, 2, 1).ravel()

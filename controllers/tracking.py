@@ -1,15 +1,21 @@
-"""The kernels of the policy: they carry the nominal state's combination from step to step. All in natural units."""
+"""The kernels of the policy: they carry the nominal state's combination from step to step. All in natural units.
+
+The three that Python calls take plain arrays, and read and write the `FLIGHT` record. Passing tuples took longer than
+the median step itself.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from intervalq.controllers.bounds import floor
+from intervalq.controllers.bounds import SCANS, floor
 from intervalq.controllers.simplex import (
     GAP,
     SIZE,
     Record,
+    Records,
+    Singles,
     Table,
     add,
     aim,
@@ -24,27 +30,32 @@ from intervalq.models.arrays import Floats
 from intervalq.models.problem import MAX_ACTIONS, MAX_STATES
 
 LIMITS = MAX_STATES + MAX_ACTIONS
-ENTRY_SCANS = 40
 BRIEF_SCANS = 2
 WINDOW = 64
 """The blocks of the hull, or of the planes, that an ordinary step may scan."""
+SETTLING = 1024
+"""The steps within which an error at entry must be seen to die away."""
 
 FLIGHT = np.dtype(
     [
-        ("engaged", "?"),
-        ("fresh", "?"),
-        ("window", "i8"),
-        ("settling", "i8"),
+        ("engaged", "?"),  # There is a nominal state.
+        ("fresh", "?"),  # No try at entering has been made yet.
+        ("given", "f8", MAX_STATES),  # The caller's state or move, in the problem's units.
+        ("action", "f8", MAX_ACTIONS),  # The answer, likewise.
         ("units", "f8", LIMITS),
         ("low", "f8", LIMITS),
         ("high", "f8", LIMITS),
-        ("seen", "f8", LIMITS),
-        ("drift", "f8", LIMITS),
-        ("spare", "f8"),
+        ("least", "f8", MAX_ACTIONS),  # The actions' real limits.
+        ("most", "f8", MAX_ACTIONS),
+        ("seen", "f8", LIMITS),  # The tube, as the estimate sees it.
+        ("drift", "f8", LIMITS),  # The part of it that rounding takes.
+        ("spare", "f8"),  # An error that the margins can carry whatever its direction.
         ("outputs", "f8", (LIMITS, MAX_STATES)),
         ("closed", "f8", (MAX_STATES, MAX_STATES)),
         ("P", "f8", (MAX_STATES, MAX_STATES)),
         ("slack", "f8"),
+        ("mirror", "f8"),
+        ("price", "f8"),
         ("state", "f8", MAX_STATES),
         ("error", "f8", MAX_STATES),
         ("scratch", "f8", MAX_STATES),
@@ -54,23 +65,21 @@ FLIGHT = np.dtype(
     align=True,
 )
 NOMINAL, TRIAL, ASIDE = range(3)
+COVERED, OUTSIDE, UNUSABLE = range(3)
 
 
-class Links(NamedTuple):
-    """The hull's successors, and the `room` that each margin has left, each step after a start."""
-
+class _Links(NamedTuple):
     starts: NDArray[np.int32]
     successors: NDArray[np.int32]
     weights: Floats
-    room: Floats
 
 
 @kernel
-def _read(f: Record, n: int, state: Floats) -> bool:
-    """Take a state in the problem's units, and say whether it is a usable number."""
+def _read(f: Record, n: int) -> bool:
+    """Convert what was given, and say whether it is a usable number."""
     usable = True
     for i in range(n):
-        f.state[i] = state[i] / f.units[i]
+        f.state[i] = f.given[i] / f.units[i]
         usable &= abs(f.state[i]) < 1e6
     return usable
 
@@ -121,7 +130,7 @@ def _may_start(f: Record, s: Record, room: Floats) -> bool:
     n, p = s.n, room.shape[1]
     for i in range(n):
         f.error[i] = f.state[i] - s.blend[i]
-    for k in range(f.settling):
+    for k in range(SETTLING):
         gone = True
         for i in range(n):
             gone &= abs(f.error[i]) <= f.spare
@@ -149,7 +158,7 @@ def _seeded(hull: Table, state: Floats, n: int) -> bool:
 
 
 @kernel
-def _advance(f: Record, s: Record, hull: Table, links: Links) -> bool:
+def _advance(f: Record, s: Record, hull: Table, links: _Links) -> bool:
     """Replace each member by its successors, and reduce them to a basis at no more cost."""
     n, count, rest = s.n, 0, 1.0
     for i in range(n):
@@ -175,49 +184,52 @@ def _advance(f: Record, s: Record, hull: Table, links: Links) -> bool:
             s.target[i] = f.scratch[i]
         for slot in range(count):
             add(s, hull, f.member[slot], f.weight[slot])
-    return (settle(s, hull) and left(s) == 0) or locate(s, hull, f.scratch[:], range(ENTRY_SCANS), np.inf)
+    return (settle(s, hull) and left(s) == 0) or locate(s, hull, f.scratch[:], range(SCANS), np.inf)
 
 
 @kernel
 def step(
-    flight: NDArray[np.void], searches: NDArray[np.void], hull: Table, links: Links, state: Floats, action: Floats
+    flight: Records,
+    searches: Records,
+    rows: Floats,
+    packed: Singles,
+    starts: NDArray[np.int32],
+    successors: NDArray[np.int32],
+    weights: Floats,
+    room: Floats,
 ) -> int:
-    """Fill in the `action` and return 1 if the proof covers this step. Return 0 if not, or -1 for a bad state."""
+    """Fill in the action if the proof covers this step. Row `k` of `room` is what the margins have left at step `k`."""
     f, s, trial = flight[0], searches[NOMINAL], searches[TRIAL]
-    n, p = s.n, links.room.shape[1]
-    if not _read(f, n, state):
+    n, p, hull = s.n, room.shape[1], Table(rows, packed, len(packed), f.mirror, f.price)
+    if not _read(f, n):
         f.engaged, f.fresh = False, True
-        return -1
-    on_course = f.engaged and _error_within(f, s, p, f.drift)
-    if on_course:
-        _copy(trial, s)
-        first = f.window if f.window < hull.blocks else 0
-        f.window = first + WINDOW
-        pivoted = improve(trial, hull, range(first, min(f.window, hull.blocks)), n + 2, np.inf) > 0
-        if pivoted and settle(trial, hull) and left(trial) == 0 and trial.blend[p] <= s.blend[p]:
-            _copy(s, trial)
+        return UNUSABLE
+    if f.engaged and _error_within(f, s, p, f.drift):
+        pass  # On course. A search for a cheaper combination would double the slow steps, for under 0.03 % of the cost.
     elif f.engaged and _within(f, n, 0.0) and locate(trial, hull, f.state[:], range(BRIEF_SCANS), np.inf):
         _copy(s, trial)
     elif not (f.engaged and _error_within(f, s, p, f.seen)):
         # The first try at entering is thorough. While it keeps failing, the time goes to the best effort instead.
-        scans = range(ENTRY_SCANS if f.engaged or f.fresh else BRIEF_SCANS + 1)
+        scans = range(SCANS if f.engaged or f.fresh else BRIEF_SCANS + 1)
         f.engaged, f.fresh = _within(f, n, 1.0), False
         if f.engaged and not locate(s, hull, f.state[:], scans, 1e5 * hull.price):
-            f.engaged = settle(s, hull) and _may_start(f, s, links.room)
+            f.engaged = settle(s, hull) and _may_start(f, s, room)
         if not f.engaged:
-            return 0
-    _error_within(f, s, p, f.seen)
-    for j in range(n, p):
-        action[j - n] = (s.blend[j] + _output(f, n, j)) * f.units[j]
-    f.engaged = _advance(f, s, hull, links)
-    return 1
+            return OUTSIDE
+    for i in range(n):
+        f.error[i] = f.state[i] - s.blend[i]
+    for j in range(p - n):
+        f.action[j] = min(max((s.blend[n + j] + _output(f, n, n + j)) * f.units[n + j], f.least[j]), f.most[j])
+    f.engaged = _advance(f, s, hull, _Links(starts, successors, weights))
+    return COVERED
 
 
 @kernel
-def shift(flight: NDArray[np.void], searches: NDArray[np.void], hull: Table, move: Floats) -> float:
-    """Move the nominal state against a set point's `move`, as far as the hull allows, and return the share."""
+def shift(flight: Records, searches: Records, rows: Floats, packed: Singles) -> float:
+    """Move the nominal state against a set point's move, as far as the hull allows, and return the share."""
     f, s, trial = flight[0], searches[NOMINAL], searches[TRIAL]
-    if not _read(f, s.n, move):
+    hull = Table(rows, packed, len(packed), f.mirror, f.price)
+    if not _read(f, s.n):
         return 0.0
     if not f.engaged:
         return 1.0
@@ -255,16 +267,17 @@ def shift(flight: NDArray[np.void], searches: NDArray[np.void], hull: Table, mov
 
 @kernel
 def bounds(
-    flight: NDArray[np.void], searches: NDArray[np.void], hull: Table, planes: Table, state: Floats, both: bool
+    flight: Records, searches: Records, rows: Floats, packed: Singles, slopes: Floats, planes: Singles, both: bool
 ) -> tuple[float, float]:
     """The lower bound on the value, if `both` are asked for, and the upper one."""
     f, s = flight[0], searches[ASIDE]
-    n, lower, base = s.n, -np.inf, 0.0
-    if not _read(f, n, state):
+    n, hull, lower, base = s.n, Table(rows, packed, len(packed), f.mirror, f.price), -np.inf, 0.0
+    if not _read(f, n):
         return -np.inf, np.inf
     for i in range(n):
         for j in range(n):
             base += f.state[i] * f.P[i, j] * f.state[j]
     if both and _within(f, n, 0.0) and locate(s, hull, f.state[:], range(BRIEF_SCANS), np.inf):
-        lower = -(base + s.blend[hull.rows.shape[1] - 1] + f.slack)
-    return lower, min(f.slack - base - floor(s, planes, f.state[:], min(WINDOW, planes.blocks)), 0.0)
+        lower = -(base + s.blend[rows.shape[1] - 1] + f.slack)
+    least = floor(s, Table(slopes, planes, min(WINDOW, len(planes)), f.mirror, f.price), f.state[:])
+    return lower, min(f.slack - base - least, 0.0)

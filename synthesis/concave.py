@@ -142,7 +142,7 @@ class Learner:
 
     def _store_plane(self, plant: Plant, start: Floats, gain: float) -> None:
         """Keep the plan's plane if it raises the optimistic bound at its start by `gain`."""
-        if floor(self._search[0], self.planes.table, start, self.planes.table.blocks) < self._run[0, -1] - gain:
+        if floor(self._search[0], self.planes.table, start) < self._run[0, -1] - gain:
             count = derive_plane(plant, self._work, self._given, self._plane[0], self._indices, self._numbers)
             if count:
                 self.planes.append(self._plane, [count], self._indices[:count].copy(), self._numbers[:count].copy())

@@ -3,11 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from intervalq.controllers.certificate import Quadratic, Tube
 from intervalq.controllers.planner import Regulator, Work
-from intervalq.controllers.simplex import GAP, Table, kernel, locate
+from intervalq.controllers.simplex import GAP, Records, Table, kernel, locate
 from intervalq.models.arrays import Floats, Integers
 from intervalq.models.errors import InputError
 from intervalq.models.problem import LinearProblem
@@ -93,16 +92,14 @@ def fly(plant: Plant, signals: Floats, run: Floats, stage: Floats) -> int:
 
 
 @kernel
-def enters(searches: NDArray[np.void], hull: Table, state: Floats, ceiling: float) -> bool:
+def enters(searches: Records, hull: Table, state: Floats, ceiling: float) -> bool:
     """Whether the hull holds `state` at a cost below `ceiling`. If so, the first search is its combination."""
     s = searches[0]
     return locate(s, hull, state, range(16), ceiling) and s.blend[hull.rows.shape[1] - 1] <= ceiling
 
 
 @kernel
-def link(
-    plant: Plant, found: NDArray[np.void], run: Floats, stage: Floats, first: int, to: Integers, by: Floats
-) -> int:
+def link(plant: Plant, found: Records, run: Floats, stage: Floats, first: int, to: Integers, by: Floats) -> int:
     """Chain the points of `run`, which will be numbered from `first`, into the combination that was `found`.
 
     This backs up their costs, fills in the successors `to` and their weights `by`, and returns how many those are.

@@ -11,6 +11,7 @@ from scipy.signal import lfilter
 
 from intervalq.controllers.base import Standing
 from intervalq.controllers.checker import deviations, response
+from intervalq.models.errors import InputError
 
 
 def changed(whole, path, change):
@@ -92,6 +93,11 @@ def test_an_honest_certificate_holds(robust_controller):
 def test_a_false_claim_is_rejected_by_its_inequality(robust_controller, path, change, inequality):
     failed = changed(robust_controller, path, change).verify()
     assert any(line.startswith(f"({inequality}) ") for line in failed), failed
+
+
+def test_a_false_certificate_answers_nothing(robust_controller):
+    with pytest.raises(InputError, match=r"certificate fails: \(8\)"):
+        changed(robust_controller, "hull.costs", times(0.5)).query(np.zeros(3))
 
 
 def test_scaling_a_plane_with_its_whole_proof_is_rejected(robust_controller):
