@@ -95,8 +95,15 @@ class Certificate:
 
 
 def natural_units(problem: LinearProblem) -> Floats:
-    """For each state and action, a power of two near its larger limit. Dividing by it is exact."""
-    return np.ldexp(1.0, np.frexp(np.maximum(-problem.low, problem.high))[1])
+    """For each state and action, a power of two that it stays below on any run that keeps the limits.
+
+    That is near its own limit, unless the limit is so loose that another one would break first, at the next step.
+    """
+    reach, step = np.maximum(-problem.low, problem.high), abs(np.hstack([problem.A, problem.B]))
+    for _ in range(3):
+        room = reach[: len(step), None] + (step * reach) @ (1 - np.eye(len(reach)))
+        reach = np.minimum(reach, 2 * (room / np.maximum(step, 1e-100)).min(axis=0))
+    return np.ldexp(1.0, np.frexp(reach)[1])
 
 
 def problem_in(problem: LinearProblem, units: Floats) -> LinearProblem:

@@ -1,6 +1,7 @@
 """Re-check a linear controller's certificate from its arrays alone, with no learner and no solver.
 
-The inequalities are numbered as in docs/guarantees.md. All work is in natural units, where every limit is below 1.
+The inequalities are numbered as in docs/guarantees.md. All work is in natural units, where a run that keeps
+the limits has every signal below 1.
 
 Rounding is outward. A sum of `k` products that is computed in any order errs by at most `k 2^-53 / (1 - k 2^-53)` times
 the sum of their sizes (Higham, Accuracy and Stability of Numerical Algorithms, section 3.1). No expression with mixed
@@ -192,7 +193,7 @@ def _tube(proof: Certificate, error: Response, drift: Floats, standing: Standing
 def _hull(proof: Certificate, drift: Floats) -> Iterator[str]:
     problem, known, tube, hull = proof.problem, proof.quadratic, proof.tube, proof.hull
     points = np.hstack([hull.states, hull.actions])
-    inside = (points - drift - EPS >= tube.low) & (points + drift + EPS <= tube.high)
+    inside = (points - drift - EPS >= tube.low.clip(-1)) & (points + drift + EPS <= tube.high.clip(max=1))
     yield from _require(inside.all(axis=1), "(5) each point and its action must be within the limits", "point")
 
     owner = np.repeat(np.arange(len(points)), np.diff(hull.starts))

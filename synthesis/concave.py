@@ -19,6 +19,7 @@ HORIZONS = (40, 60, 90, 140, 210, 320)
 ITERATIONS = 600
 PROBES = 128
 """The random states that a round surveys."""
+NEAR = 16
 PICKS = 32
 """The experiments of a round. At most `GAPS` of them go to viable states outside the hull, unless few are inside."""
 GAPS = 11
@@ -63,7 +64,7 @@ class Learner:
         self._search, self._found = new_simplex(n), new_simplex(n)
         # Running estimates: the mean width, how far out the probes go, the steps until a run enters the hull, the
         # share of the probes that call for an experiment, and the share of the runs that never enter.
-        self._width, self._reach, self._steps, self._unsettled, self._lost = 0.2, 1.0, 8.0, 0.01, 0.0
+        self._width, self._reach, self._steps, self._unsettled, self._lost = 0.1, 1.0, 8.0, 0.01, 0.0
         self._set_horizon(HORIZONS[0])
 
     def restore(self, hull: Hull, planes: Planes, horizon: int) -> None:
@@ -99,7 +100,7 @@ class Learner:
     @property
     def converged(self) -> bool:
         """Whether hardly any recent probe was wider than `fine`, or viable and outside the hull."""
-        return self._unsettled < 1.5e-3
+        return self._unsettled < 1.5e-3 and self._reach == 1
 
     def draw(self, count: int) -> Floats:
         """States drawn uniformly within the limits."""
@@ -169,13 +170,19 @@ class Learner:
 
     def _choose(self) -> list[tuple[_Planner, Floats]]:
         """Survey random states, and choose experiments at the widest intervals and at the gaps in the hull."""
-        states = self._reach * self.draw(PROBES)
+        # Loose limits would leave few probes viable, so they are drawn from a little beyond the hull's own extent.
+        n, spans = self.n, 1.3 * self.hull.extent
+        low, high = np.maximum(self.plant.low[:n], -spans), np.minimum(self.plant.high[:n], spans)
+        states = self._reach * self.random.uniform(low, high, (PROBES, n))
+        # Uniform states are nearly all far out, but every flight ends near the origin.
+        states[:NEAR] *= self.random.uniform(0.1, 0.7, (NEAR, 1))
         found, widths = self.assess(states, 7 + int(np.log2(1 + self.hull.table.blocks / 32)))
         covered = np.flatnonzero(found.covered)
         if len(covered):
-            self._width += 0.3 * (widths[covered].mean() - self._width)
-        self.rounds.append((self.experiments, len(covered) / PROBES * self._reach**self.n, self._width))
-        self._reach = min(self._reach * (0.9 if len(covered) < PROBES // 5 else 1.1), 1.0)
+            self._width += len(covered) / (len(covered) + 15) * (widths[covered].mean() - self._width)
+        drawn = (self._reach * (high - low) / (self.plant.high - self.plant.low)[:n]).prod()
+        self.rounds.append((self.experiments, drawn * found.covered[NEAR:].mean(), self._width))
+        self._reach = min(self._reach * (0.9 if found.covered[NEAR:].mean() < 0.2 else 1.1), 1.0)
 
         # Where the optimistic bound is already far above the cost at the hull's edge, a state is seldom viable.
         costs = found.blends[:, -1]
@@ -189,7 +196,7 @@ class Learner:
         gaps = list(islice(viable, max(GAPS, PICKS - len(covered))))
         wide = covered[np.argsort(-widths[covered])[: PICKS - len(gaps)]]
         wide = wide[widths[wide] > self.fine]
-        self._unsettled += 0.04 * ((len(wide) / 10 + len(gaps)) / PROBES - self._unsettled)
+        self._unsettled += 0.04 * ((len(wide) / 10 + len(gaps)) / max(len(covered), 1) - self._unsettled)
         # A pull along the pessimistic bound's slope finds the point that lies furthest below that bound.
         pulled = 3 * states[wide] + self._along.give * found.slopes[wide] / 2
         return [(self._outward, state) for state in gaps] + [(self._along, state) for state in pulled]

@@ -38,7 +38,7 @@ class Plant(NamedTuple):
 
 def plant_of(problem: LinearProblem, known: Quadratic, law: Regulator, tube: Tube, drift: Floats) -> Plant:
     """The `Plant` of a problem, for points that leave room for a `drift` from rounding."""
-    low, high = tube.low + 2 * drift, tube.high - 2 * drift
+    low, high = tube.low.clip(-1) + 2 * drift, tube.high.clip(max=1) - 2 * drift
     if not ((low < -drift) & (high > drift)).all():
         raise InputError(f'"{problem.name}": rounding errors alone would fill a limit. Check the limits and units.')
     n, step = len(problem.A), np.hstack([problem.A, problem.B])

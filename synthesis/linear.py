@@ -68,9 +68,9 @@ def _set_share(learner: Learner, quality: _Quality) -> float:
     problem, plant, n = learner.problem, learner.plant, learner.n
     if (plant.outer_low == problem.low).all() and (plant.outer_high == problem.high).all():
         return quality.coverage
-    states = learner.random.uniform(problem.states.low, problem.states.high, (64, n))
-    viable = max(learner.viable(states, problem.low, problem.high).mean(), 0.5 / len(states))
-    shrunk = ((plant.high - plant.low) / (problem.high - problem.low))[:n].prod()
+    low, high = problem.low.clip(-1), problem.high.clip(max=1)
+    viable = max(learner.viable(learner.random.uniform(low[:n], high[:n], (64, n)), low, high).mean(), 0.5 / 64)
+    shrunk = ((plant.high - plant.low) / (high - low))[:n].prod()
     return float(min(quality.filled * shrunk / viable, 1.0))
 
 

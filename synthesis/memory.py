@@ -8,11 +8,14 @@ from intervalq.models.arrays import Floats, Integers
 
 
 class Memory:
-    """Rows that can be searched as a `Table`. Each has a list of indices with numbers, which is its proof."""
+    """Rows that can be searched as a `Table`. Each has a list of indices with numbers, which is its proof.
+
+    `extent` is the largest size in each of the first `n` columns.
+    """
 
     def __init__(self, n: int, width: int, mirrored: bool, price: float) -> None:
         self.n, self.count, self.entries = n, 0, 0
-        self._rows = np.zeros((0, width))
+        self._rows, self.extent = np.zeros((0, width)), np.zeros(n)
         self._packed = np.zeros((0, packed_width(n) + 1, LANES), np.float32)
         self._lengths: list[int] = []
         self._indices: list[Integers] = [np.zeros(0, np.int64)]
@@ -34,6 +37,7 @@ class Memory:
             self._flat = pack(self._rows, self.n)
             self._packed = self._flat.reshape(len(self._flat), -1, LANES)
         self._rows[first : self.count] = rows
+        self.extent = np.maximum(self.extent, abs(rows[:, : self.n]).max(axis=0, initial=0))
         block, lane = np.divmod(np.arange(first, self.count), LANES)
         self._packed[block, : self.n, lane], self._packed[block, -1, lane] = rows[:, : self.n], rows[:, -1]
         self._lengths += lengths

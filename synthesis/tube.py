@@ -174,7 +174,7 @@ def fit_tube(problem: LinearProblem, stable: Floats) -> Fit:
         standing, margin = Standing.STATISTICAL, np.maximum(usual, FALLBACK * worst / (worst / room).max())
     else:
         standing, margin = Standing.BEST_EFFORT, FALLBACK * worst / (worst / room).max()
-    margin = margin + min(SPARE, (margin / room).max() / 10) * (room - margin)
+    margin = margin + min(SPARE, (margin / room).max() / 10) * (room - margin).clip(max=1)
     scale = 1.0 if standing == Standing.CERTIFIED else float((margin / np.maximum(worst, 1e-300)).min())
     inward = np.where(margin + below + above > 0, margin + 4 * (UP - 1) * np.maximum(-problem.low, problem.high), 0.0)
     tube = Tube(gain, margin, low + inward, high - inward, scale, reserve_scale)

@@ -135,6 +135,21 @@ def test_reference_values_lie_within_tight_bounds(name, coverage, width):
     assert np.mean((answers.upper - answers.lower)[certified] / -values[certified]) <= width
 
 
+def test_a_huge_limit_stands_for_none(cart_problem):
+    def with_top_speed(speed):
+        states = replace(cart_problem.states, low=np.array([-1, -speed]), high=np.array([1, speed]))
+        return replace(cart_problem, states=states)
+
+    # Braking at 0.5 within a track of length 2 allows no speed above 1.5, so a limit of 2 never binds.
+    states = np.random.default_rng(0).uniform(-1, 1, (12, 2)) * [1, 1.4]
+    answers = train(with_top_speed(1e9), experiments=500).query(states)
+    values = np.array([optimal_value(with_top_speed(2.0), state, 80) for state in states])
+    viable = np.isfinite(values)
+    assert (answers.certified == viable).all()
+    assert answers.lower[viable] == pytest.approx(values[viable], rel=0.01)
+    assert answers.upper[viable] == pytest.approx(values[viable], rel=0.01)
+
+
 def test_asking_afresh_at_each_step_stays_certified_and_earns_the_lower_bound():
     problem = random_plant("unstable", 1)[0]
     controller = train(problem, experiments=200)
