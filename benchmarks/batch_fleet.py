@@ -14,6 +14,7 @@ command = (*INTERVALQ, "synthesize", "b747", "-o", FULL, "--workers", 2)
 first, again, check = measure(*command), measure(*command), measure(*INTERVALQ, "verify", FULL)
 database = Database.open(FULL)
 distinct = len({entry.checksum for entry in database.controllers.entries.values()})
+others = sum(entry.kind != "LinearController" for entry in database.controllers.entries.values())
 table(
     [f"b747: {len(database.scenarios)} scenarios, {distinct} distinct controllers", "measured", "target"],
     [
@@ -21,6 +22,7 @@ table(
         ("largest worker (MB)", round(first.child_megabytes), 2000),
         ("client (MB)", round(first.megabytes), ""),
         ("file (MB)", round(FULL.stat().st_size / 1e6), 250),
+        ("controllers that are not linear, included above", others, ""),
         ("synthesize again, with nothing left (s)", again.seconds, ""),
         ("verify (s)", check.seconds, ""),
     ],

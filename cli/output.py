@@ -1,6 +1,7 @@
 """Print results as tables or as strict JSON. Text is printed as it is, and never read as markup."""
 
 import json
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
 from typing import Any
@@ -33,8 +34,11 @@ def cell(value: Any) -> str:
 
 
 def percent(share: float | None) -> str:
-    """A share as a percentage."""
-    return "-" if share is None else f"{100 * share:.1f} %"
+    """A share as a percentage. One that is very small is not rounded to zero."""
+    if share is None:
+        return "-"
+    decimals = min(-math.floor(math.log10(100 * share)), 8) if 0 < share < 1e-3 else 1
+    return f"{100 * share:.{decimals}f} %"
 
 
 def print_json(value: Any) -> None:

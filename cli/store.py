@@ -109,10 +109,14 @@ def verify(path: options.DatabasePath, json: options.Json = False) -> None:
         rows = ((row.name, row.standing or "(bank)", not row.faults, "; ".join(row.faults)) for row in verdicts)
         print_table(("name", "standing", "holds", "faults"), rows)
         say()
-        held = sum(not row.faults for row in controllers)
-        say(f"{held} of {len(controllers)} certificates hold, each for its design model.")
+        proved = [row for row in controllers if row.standing != "conditional"]
+        say(f"{sum(not row.faults for row in proved)} of {len(proved)} certificates hold, each for its design model.")
         if any(row.standing != "certified" for row in controllers):
             say('Only a "certified" controller is proved to keep its limits under its stated disturbances.')
+        if len(proved) < len(controllers):
+            say(
+                'A "conditional" one has no certificate: its bounds rest on slopes, and only crossings were looked for.'
+            )
     if not holds:
         raise Exit(1)
 

@@ -19,7 +19,7 @@ from intervalq.controllers import hdf5
 from intervalq.controllers.base import Controller
 from intervalq.controllers.trees import Tree, checksum, from_tree, to_tree
 from intervalq.models.errors import InputError
-from intervalq.models.files import replacing
+from intervalq.models.files import one_writer, replacing
 from intervalq.models.plain import plain
 
 if TYPE_CHECKING:
@@ -327,12 +327,13 @@ def save(
 ) -> Database:
     """Write controllers and banks as a database, in one step that a failure undoes, and open it."""
     path = Path(path)
-    if old := existing(path):
-        old.close()
-    with replacing(path) as stream, new_database(stream, untrained) as writer:
-        for name, controller in controllers.items():
-            training = controllers.entries[name].training if isinstance(controllers, Shelf) else None
-            writer.add_controller(name, controller, training)
-        for name, bank in (banks or {}).items():
-            writer.add_bank(name, bank)
-    return Database.open(path)
+    with one_writer(path) as folder:
+        if old := existing(path):
+            old.close()
+        with replacing(path, folder) as stream, new_database(stream, untrained) as writer:
+            for name, controller in controllers.items():
+                training = controllers.entries[name].training if isinstance(controllers, Shelf) else None
+                writer.add_controller(name, controller, training)
+            for name, bank in (banks or {}).items():
+                writer.add_bank(name, bank)
+        return Database.open(path)

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -49,3 +50,32 @@ def replacing(path: Path, scratch: Path | None = None) -> Iterator[BinaryIO]:
                 os.fsync(folder)
             finally:
                 os.close(folder)
+
+
+@contextmanager
+def one_writer(path: Path) -> Iterator[Path]:
+    """Keep other writers from `path`, and give a folder beside it for work in progress, which goes if left empty.
+
+    The system drops the lock however its holder ends.
+    """
+    from filelock import FileLock, Timeout  # Slow to load, and readers do not need it.
+
+    target = path.resolve()
+    folder = target.parent / f"{target.name}.parts"
+    lock = FileLock(folder / "lock")
+    with writing(path):
+        folder.mkdir(exist_ok=True)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise InputError(
+                f"{path}: another run is writing this file. Wait for it to end, or write to another file."
+            ) from None
+    try:
+        for torn in folder.glob(".intervalq-*.tmp"):
+            torn.unlink()
+        yield folder
+    finally:
+        if all(file.name == "lock" for file in folder.glob("*")):
+            shutil.rmtree(folder, ignore_errors=True)
+        lock.release()

@@ -1,15 +1,12 @@
 """Where finished controllers wait, each in a file of its own, until the whole database can be written."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from intervalq.controllers.database import Database, Writer, existing
 from intervalq.models.errors import InputError
-from intervalq.models.files import replacing, writing
+from intervalq.models.files import one_writer, replacing
 
 
 class Workspace:
@@ -68,27 +65,10 @@ class Workspace:
 
 @contextmanager
 def workspace(path: Path) -> Iterator[Workspace]:
-    """The workspace of `path`, for one writer at a time. The system drops the lock however its holder ends."""
-    target = path.resolve()
-    folder = target.with_name(f"{target.name}.parts")
-    lock = FileLock(folder / "lock")
-    with writing(path):
-        folder.mkdir(exist_ok=True)
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            raise InputError(
-                f"{path}: another run is writing this database. Wait for it to end, or write to another file."
-            ) from None
-    try:
-        for torn in folder.glob(".intervalq-*.tmp"):
-            torn.unlink()
+    """The workspace of `path`, for one writer at a time."""
+    with one_writer(path) as folder:
         space = Workspace(path, folder)
         try:
             yield space
         finally:
             space.release_previous()
-    finally:
-        if [file.name for file in folder.iterdir()] == ["lock"]:
-            shutil.rmtree(folder, ignore_errors=True)
-        lock.release()

@@ -11,7 +11,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from intervalq.cli.output import printable
 from intervalq.controllers.base import Controller
@@ -66,7 +66,8 @@ class _Box:
 
 
 def _box(controller: Any) -> _Box:
-    states = controller.problem.states
+    holders = (getattr(controller, name, None) for name in ("problem", "model", "premises"))  # One for each family.
+    states = next(holder.states for holder in holders if holder)
     units = getattr(states, "units", ("",) * len(states.names))
     scale = np.array([np.degrees(1.0) if unit.startswith("rad") else 1.0 for unit in units])
     shown = [f" ({unit.replace('rad', 'deg', unit.startswith('rad'))})" if unit else "" for unit in units]
@@ -82,7 +83,7 @@ def draw_controller(figure: Figure, controller: Controller) -> None:
     history = getattr(getattr(controller, "training", None), "history", ())
     figure.set_size_inches(12, 2.7)
     count = len(pairs) + 1 + bool(len(history))
-    margins = {"left": 0.055, "right": 0.99, "bottom": 0.17, "top": 0.9, "wspace": 0.36}
+    margins = {"left": 0.055, "right": 0.98, "bottom": 0.17, "top": 0.9, "wspace": 0.46}
     panels = list(figure.subplots(1, count, squeeze=False, gridspec_kw=margins)[0])
     for pair in pairs:
         _draw_slice(panels.pop(0), controller, box, *pair)
@@ -92,12 +93,14 @@ def draw_controller(figure: Figure, controller: Controller) -> None:
 
 
 def _survey(controller: Controller, box: _Box, along: tuple[int, ...], count: int) -> tuple[Floats, Floats]:
-    """Both bounds at the centres of a grid's cells `along` some states, with NaN outside the controller's set."""
+    """Both bounds on a grid `along` some states. They are NaN where there are none, and in a slice outside the set."""
     grids = np.meshgrid(*(box.low[i] + (box.high[i] - box.low[i]) * (np.arange(count) + 0.5) / count for i in along))
     states = np.tile(box.centre, (grids[0].size, 1))
     states[:, along] = np.column_stack([grid.ravel() for grid in grids])
     answers = controller.query(states)
-    inside = answers.certified if controller.standing == "certified" else np.isfinite(answers.lower)
+    inside = np.isfinite(answers.lower)
+    if controller.standing == "certified" and len(along) > 1:  # Some kinds have bounds outside their safe set too.
+        inside &= answers.certified
     lower, upper = np.where(inside, [answers.lower, answers.upper], np.nan).reshape(2, *grids[0].shape)
     return lower, upper
 
@@ -120,10 +123,12 @@ def _draw_slice(axes: Axes, controller: Controller, box: _Box, i: int, j: int) -
     low, high = box.scale * box.low, box.scale * box.high
     extent, most = (low[i], high[i], low[j], high[j]), np.percentile(widths.compressed(), 98) if widths.count() else 1.0
     image = axes.imshow(widths, origin="lower", extent=extent, aspect="auto", interpolation="none", vmin=0, vmax=most)
-    axes.figure.colorbar(image, ax=axes, extend="max", pad=0.02, format="%.2g")
-    title = "Certified set" if controller.standing == "certified" else "Set (not certified)"
+    axes.figure.colorbar(image, ax=axes, extend="max", pad=0.02, format="%.2g", ticks=MaxNLocator(3))
+    title = "Certified set" if controller.standing == "certified" else "Bounded (not certified)"
     axes.set(xlabel=box.labels[i], ylabel=box.labels[j], title=title + note, facecolor="#f1f2f4")
     axes.grid(False)
+    if not widths.count():
+        axes.text(0.5, 0.5, "empty in this slice", color=GREY, ha="center", transform=axes.transAxes)
 
 
 def _draw_bounds(axes: Axes, controller: Controller, box: _Box, i: int) -> None:
@@ -141,6 +146,11 @@ def _draw_history(axes: Axes, history: Floats) -> None:
     experiments, filled, width = history.T
     axes.plot(experiments, filled, color=GREEN, marker=".", label="share of the box in the set")
     axes.plot(experiments, width, color=BLUE, marker=".", label="mean relative width")
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.set(xlabel="experiments", ylim=(0, None), xlim=(0, None), title="Convergence, by sampling")
-    axes.legend(loc="best", fontsize=8)
+    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    axes.set(
+        xlabel="experiments",
+        ylim=(0, 1.35 * np.nanmax(history[:, 1:], initial=0.05)),
+        xlim=(0, None),
+        title="Convergence, by sampling",
+    )
+    axes.legend(loc="upper left", fontsize=8, borderaxespad=0)

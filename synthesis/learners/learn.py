@@ -156,16 +156,17 @@ def check_destination(path: Path) -> None:
 def store(path: Path, name: str, controller: Controller) -> None:
     """Add a controller to a database, which is made if it is missing. Only a controller of that name is replaced."""
     from intervalq.controllers.database import Database, new_database
-    from intervalq.models.files import replacing
+    from intervalq.models.files import one_writer, replacing
 
-    old = Database.open(path) if path.exists() else None
-    untrained = {key: reason for key, reason in old.untrained.items() if key != name} if old else None
-    with replacing(path) as stream, new_database(stream, untrained) as writer:
-        if old:
-            for key, entry in old.controllers.entries.items():
-                if key != name:
-                    writer.add_controller(key, old.controllers[key], entry.training)
-            for key, bank in old.banks.items():
-                writer.add_bank(key, bank)
-            old.close()
-        writer.add_controller(name, controller)
+    with one_writer(path) as folder:
+        old = Database.open(path) if path.exists() else None
+        untrained = {key: reason for key, reason in old.untrained.items() if key != name} if old else None
+        with replacing(path, folder) as stream, new_database(stream, untrained) as writer:
+            if old:
+                for key in old.controllers:
+                    if key != name:
+                        writer.copy_controller(key, old, key)
+                for key, bank in old.banks.items():
+                    writer.add_bank(key, bank)
+                old.close()
+            writer.add_controller(name, controller)

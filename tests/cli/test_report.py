@@ -13,10 +13,12 @@ from intervalq.cli.report import export, write_report
 from intervalq.controllers.database import Database, save
 from intervalq.identification.logs import read_log
 from intervalq.models.errors import InputError
+from intervalq.models.nonlinear.examples import cart
 from intervalq.simulation.campaign import Runner
 from intervalq.simulation.loop import simulate
 from intervalq.simulation.plan import Plan
 from intervalq.simulation.statistics import Campaign
+from intervalq.synthesis.learners.learn import learn
 
 NAME = '=1+1 <script>alert("x")</script> {{ 7 * 7 }}'
 
@@ -72,6 +74,13 @@ def test_a_false_certificate_is_not_shown_as_certified(cart_controller, tmp_path
     assert "Do not use cart." in page.text
     assert "1\xa0check failed" in page.text
     assert not page.figures
+
+
+def test_a_nonlinear_controller_is_plotted_and_not_counted_as_a_certificate(command, tmp_path):
+    path = save(tmp_path / "cart.h5", {"cart": learn(cart(), "sweeps", updates=500).controller}).path
+    assert "0 of 0 certificates hold" in command("verify", path).stdout
+    write_report(tmp_path / "report.html", Database.open(path))
+    assert "Bounded (not certified)" in Page(tmp_path / "report.html").figures[0]
 
 
 def test_flights_of_one_trial_share_a_figure_and_campaigns_have_tables(flown, tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from distributed import Client
 
-from intervalq.controllers.database import Database
+from intervalq.controllers.database import Database, save
 from intervalq.models.errors import InputError
 from intervalq.synthesis import linear
 from intervalq.synthesis.batch import synthesize
@@ -119,9 +119,11 @@ def test_only_the_damaged_controller_of_a_database_is_trained_again(run, carts, 
     assert run.trained == ["cart1"]
 
 
-def test_a_second_writer_is_refused(run, carts, path):
-    with workspace(path), pytest.raises(InputError, match="another run is writing"):
-        run(carts(1))
+def test_a_second_writer_is_refused(run, carts, cart_controller, path):
+    with workspace(path):
+        for write in lambda: run(carts(1)), lambda: save(path, {"cart": cart_controller}):
+            with pytest.raises(InputError, match="another run is writing"):
+                write()
 
 
 def test_another_kind_of_file_is_not_overwritten(run, carts, path):
