@@ -326,6 +326,22 @@ def settle(s: Record, hull: Table) -> bool:
 
 
 @kernel
+def _rebuild(s: Record, hull: Table, state: Floats) -> None:
+    """Take the present members into a new basis, and head for `state` from wherever they really add up to."""
+    n, count = s.n, 0
+    for i in range(n + 1):
+        if s.basis[i] != GAP and s.weight[i] > 0:
+            s.member[count], s.reduced[count], count = s.basis[i], s.weight[i], count + 1
+    start(s, hull, state)
+    s.weight[n] = 0.0
+    for slot in range(count):
+        add(s, hull, s.member[slot], s.reduced[slot])
+    for i in range(n):
+        s.target[i] = s.blend[i]
+    aim(s, state, 1e-3 * hull.price / RESIDUAL)
+
+
+@kernel
 def locate(s: Record, hull: Table, state: Floats, scans: range, ceiling: float) -> bool:
     """Search for a state's cheapest combination from nothing, and say whether a valid one was found.
 
@@ -343,8 +359,11 @@ def locate(s: Record, hull: Table, state: Floats, scans: range, ceiling: float) 
         if pivots < 0:
             break
         if whole and pivots == 0 and (raised >= 1e7 or left(s) == 0):
-            break
-        if whole and raised < 1e7:
+            if left(s) > 0 or settle(s, hull):
+                break
+            # A tiny pivot has spoilt the inverse, as happens about once in 10,000 searches near the edge.
+            _rebuild(s, hull, state)
+        elif whole and raised < 1e7:
             factor = 10.0 if pivots else 1e4
             raised *= factor
             for i in range(s.n + 1):
