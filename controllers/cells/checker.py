@@ -20,6 +20,7 @@ from intervalq.controllers.cells.backup import Scratch, back_up, scratch
 from intervalq.controllers.cells.grid import Grid, Layout
 from intervalq.models.arrays import Flags, Floats, Integers
 from intervalq.models.nonlinear.enclosure import Forms
+from intervalq.models.nonlinear.kernels import IN_PLACE
 
 _CHUNK_BOXES = 100_000
 _ROUNDING = 2.0**-43  # 1,024 times the error of one operation; a backup's longest chain has under 200.
@@ -73,7 +74,7 @@ def rounding_allowance(grid: Grid, tables: Tables, outputs: Floats) -> float:
     return _ROUNDING * float(4 * (planes[0] + planes[1:-1] @ reach + planes[-1] + outputs[-1]))
 
 
-@njit(cache=True, error_model="numpy", _nrt=False, inline="always")
+@njit(inline="always", **IN_PLACE)
 def violation(plane: Floats, planes: Floats, radii: Floats, cell: int, sign: float) -> tuple[float, float]:
     """The most by which a backed-up `plane` passes the stored one anywhere in the cell, and the same for its cap."""
     worst = sign * (plane[0] - planes[cell, 0])
@@ -83,7 +84,7 @@ def violation(plane: Floats, planes: Floats, radii: Floats, cell: int, sign: flo
     return (math.inf, math.inf) if math.isnan(worst + cap) else (worst, cap)
 
 
-@njit(cache=True, error_model="numpy", _nrt=False)
+@njit(**IN_PLACE)
 def _check(
     layout: Layout,
     forms: Forms,

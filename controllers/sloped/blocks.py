@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from intervalq.controllers.sloped.base import Premises, SlopedController
 from intervalq.models.arrays import Floats
+from intervalq.models.nonlinear.kernels import IN_PLACE
 
 Singles = NDArray[np.float32]
 Tilts = NDArray[np.int8]
@@ -79,7 +80,7 @@ def new_stack(offsets: Floats) -> Floats:
     return np.empty(((MAX_DEPTH + 1) * len(offsets) + 1, 2 + offsets.shape[1]))
 
 
-@njit(cache=True, error_model="numpy", _nrt=False)
+@njit(**IN_PLACE)
 def maximize(
     heights: Singles,
     tilts: Tilts,
@@ -133,7 +134,7 @@ def maximize(
     return best
 
 
-@njit(cache=True, error_model="numpy", _nrt=False)
+@njit(**IN_PLACE)
 def _answer(
     heights: Singles,
     tilts: Tilts,

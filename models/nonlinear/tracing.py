@@ -113,7 +113,7 @@ class Symbol:
         if ufunc.__name__ not in _UFUNCS or method != "__call__" or options:
             raise InputError(f"the dynamics use np.{ufunc.__name__}, which cannot be recorded. {_LISTED}")
         # As objects, NumPy's own scalars and arrays combine with symbols without coming back here.
-        objects = [np.asarray(operand, dtype=object) for operand in operands]
+        objects = [np.asarray(operand).astype(object) for operand in operands]
         return np.frompyfunc(_UFUNCS[ufunc.__name__], ufunc.nin, 1)(*objects)
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:

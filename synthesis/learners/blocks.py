@@ -24,6 +24,7 @@ from intervalq.controllers.sloped.blocks import (
 )
 from intervalq.models.arrays import Floats
 from intervalq.models.errors import InputError
+from intervalq.models.nonlinear.kernels import IN_PLACE
 from intervalq.synthesis.learners.explore import CONVERGED, FULL, GO_ON, INVERTED
 
 _MAX_BYTES = 2e9
@@ -69,11 +70,12 @@ class Blocks:
         groups = int(self._scalars[_GROUPS])
         blocks = 1 + groups * self._splits ** len(self._premises.box)
         heights, tilts, children, peaks = self._tree
+        mean, widest = self.widths()
         tree = heights[:blocks], tilts[:blocks], children[:blocks], peaks[: groups + 1]
-        return BlockController(self._premises, inversions, *self.widths(), self._splits, *tree)
+        return BlockController(self._premises, inversions, mean, widest, self._splits, *tree)
 
 
-@njit(cache=True, error_model="numpy", _nrt=False, forceinline=True)
+@njit(forceinline=True, **IN_PLACE)
 def _extremes(heights: Singles, tilts: Tilts, sizes: Floats, block: int, depth: int) -> tuple[float, float, float]:
     """How far a leaf's width, lower bound and upper bound rise from its centre to their best corners."""
     width = lower = upper = 0.0
@@ -84,7 +86,7 @@ def _extremes(heights: Singles, tilts: Tilts, sizes: Floats, block: int, depth: 
     return width, lower, upper
 
 
-@njit(cache=True, error_model="numpy", _nrt=False)
+@njit(**IN_PLACE)
 def _summarize(
     heights: Singles, tilts: Tilts, groups: Groups, peaks: Singles, sizes: Floats, children: int, group: int, depth: int
 ) -> None:
@@ -108,7 +110,7 @@ def _summarize(
     peaks[group, LOWER], peaks[group, UPPER] = lower + _SINGLE * abs(lower), upper + _SINGLE * abs(upper)
 
 
-@njit(cache=True, error_model="numpy", _nrt=False)
+@njit(**IN_PLACE)
 def _narrow(
     heights: Singles,
     tilts: Tilts,
@@ -182,7 +184,7 @@ def _narrow(
     return queue[0, 3] > 0.0
 
 
-@njit(cache=True, error_model="numpy", _nrt=False)
+@njit(**IN_PLACE)
 def _propose(
     heights: Singles, tilts: Tilts, groups: Groups, peaks: Singles, sizes: Floats, offsets: Floats, work: Floats,
     point: Floats,
@@ -200,7 +202,7 @@ def _propose(
             else:
                 width = heights[child, 0] + heights[child, 1] + _extremes(heights, tilts, sizes, child, depth)[0]
             if width > widest:
-                widest, block = width, child
+                widest, block = width, np.int64(child)
         for axis in range(sizes.shape[1]):
             work[0, 2 + axis] += offsets[block - first, axis] * sizes[2 + depth, axis]
     work[0, 0], work[0, 1] = block, depth
@@ -211,7 +213,7 @@ def _propose(
     return widest
 
 
-@njit(cache=True, error_model="numpy", _nrt=False)
+@njit(**IN_PLACE)
 def _update(
     heights: Singles,
     tilts: Tilts,

@@ -10,9 +10,10 @@ from intervalq.controllers.cells.checker import Tables, violation
 from intervalq.controllers.cells.grid import Layout
 from intervalq.models.arrays import Flags, Floats, Integers
 from intervalq.models.nonlinear.enclosure import Forms
+from intervalq.models.nonlinear.kernels import IN_PLACE
 
 
-@njit(cache=True, error_model="numpy", _nrt=False)
+@njit(**IN_PLACE)
 def shrink_safe_set(
     layout: Layout, forms: Forms, pieces: Integers, places: Floats, policy: Integers, safe: Flags, work: Scratch
 ) -> None:
@@ -36,7 +37,7 @@ def shrink_safe_set(
                 safe[cell], changed = False, True
 
 
-@njit(cache=True, error_model="numpy", _nrt=False)
+@njit(**IN_PLACE)
 def estimate(
     layout: Layout,
     forms: Forms,
@@ -95,7 +96,7 @@ def _move(excess: float, slack: float) -> float:
     return excess if slack == 0.0 else excess + slack if excess > 0.0 else 0.0
 
 
-@njit(cache=True, error_model="numpy", _nrt=False)
+@njit(**IN_PLACE)
 def sweep(
     layout: Layout,
     forms: Forms,

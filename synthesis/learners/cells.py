@@ -112,7 +112,7 @@ class _Sweeper:
         for reach in 0.5, 0.02, 0.02, 0.02:
             self._sweep(self._order, reach)
         lower, upper = self._level.heights
-        slack = 0.01 * (1 - model.discount) * abs(grid.shares @ (upper - lower)) + 1e-300
+        slack = 0.01 * (1 - model.discount) * abs(float(grid.shares @ (upper - lower))) + 1e-300
         successors = grid.locate(model.step(grid.boxes[0], grid.options[0][self._level.tables.policy])[0])
         for turn in range(60, -1, -1):
             self._sweep(self._order, inf, slack=slack)

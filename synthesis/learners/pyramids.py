@@ -60,8 +60,8 @@ class Pyramids:
                 reached, self.point[0] = upper - lower, centre
             # Widths only shrink, so an old ceiling is still one, and is refreshed only when it comes to the top.
             split = ceiling >= -negated and ceiling > reached + 4 * tolerance
-            for part in halves(centre, radii, self._slopes) if split else [(centre, radii)]:
-                heapq.heappush(self._boxes, (-ceiling, next(self._ticket), *part))
+            for middle, reach in halves(centre, radii, self._slopes) if split else [(centre, radii)]:
+                heapq.heappush(self._boxes, (-ceiling, next(self._ticket), middle, reach))
             self._widest = -self._boxes[0][0]
             if self._widest <= reached + 4 * tolerance:
                 break

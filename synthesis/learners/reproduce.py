@@ -26,8 +26,8 @@ TABLE_ONE_SETTINGS = (
 )
 
 
-# Discounts and updates: our usual cart and an easier one at the paper's budget, and one that brings the cart to rest.
-CART_RUNS = (0.85, 10_000), (0.5, 10_000), (0.6, 500_000)
+# Discounts and updates. At the paper's 10,000 updates, only a short horizon lets the bounds close.
+CART_RUNS = (0.5, 10_000), (0.6, 500_000)
 
 
 @dataclass(frozen=True)
@@ -83,4 +83,4 @@ def cart_experiment(discount: float, updates: int) -> CartExperiment:
     paths = [np.array([[z, v] for z in (-0.9, -0.45, 0.45, 0.9) for v in (-0.6, 0.0, 0.6)])]
     for _ in range(60):
         paths.append(problem.step(paths[-1], result.controller.query(paths[-1]).actions)[0])
-    return CartExperiment(result, (problem.dt or 1) * np.arange(len(paths)), np.array(paths))
+    return CartExperiment(result, (problem.dt or 1.0) * np.arange(len(paths), dtype=float), np.array(paths))

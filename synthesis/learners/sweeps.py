@@ -102,10 +102,10 @@ def _solve(problem: ContinuousProblem, premises: Premises, shape: tuple[int, ...
     settle(slice(None))
 
     inversions = []
-    excess, cell, axis = _crossing(values, slopes[:, :n].max(axis=0) * spacing[:n], grid)
+    excess, cell, across = _crossing(values, slopes[:, :n].max(axis=0) * spacing[:n], grid)
     if excess > 1e-6 * span:
         point, upper = np.concatenate([states[cell], actions[greedy[cell]]]), values[cell, _UPPER]
-        inversions.append(report_inversion(problem, premises, point, upper + excess, upper, axis))
+        inversions.append(report_inversion(problem, premises, point, upper + excess, upper, across))
     widest = _to_bounds(successors, rewards, losses, discount, values, premises.least, premises.most)
     widest = min(widest + float((slopes @ spacing).max()), span)
     controller = TableController(premises, (), 0.0, widest, rewards.reshape(shape), losses.reshape(shape))
