@@ -119,7 +119,7 @@ def _level_trim(bare: Airframe, model: RateModel) -> tuple[float, Floats]:
     if np.abs(found.fun[:6]).max() > 0.01:
         raise InputError(
             f"{model.place}: the model has no level trim at this airspeed and altitude: {np.abs(found.fun).max():.2g} "
-            "g stays unbalanced. Check the units of the inputs, the surfaces' travel and stall_alpha_deg."
+            "g stays unbalanced. Check the inputs' units, the travels and stall_alpha_deg, and guess alpha_deg."
         )
     return float(found.x[0]), commands(found.x)
 
