@@ -14,7 +14,7 @@ SECONDS_EACH = 1.0
 
 
 def run_demo(out: str | Path = "out", *, workers: int | None = None) -> list[Flight]:
-    """Write `controllers.h5` and `report.html` to the folder `out`, and return the flights without and with switching."""
+    """Write `controllers.h5` and `report.html` to `out`, and return the flights without and with switching."""
     out = Path(out)
     try:
         out.mkdir(parents=True, exist_ok=True)

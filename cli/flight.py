@@ -127,6 +127,9 @@ def campaign(
     turbulence: Turbulence = None,
     level: Level = False,
     leave_out: Annotated[bool, Option("--leave-out", help="Keep each run's failure out of the bank.")] = False,
+    on_condition: Annotated[
+        bool, Option("--on-condition", help="Start at the condition's own speed and height, not around them.")
+    ] = False,
     replay: Annotated[int | None, Option(min=0, metavar="SEED", help="Fly only the run with this seed.")] = None,
     report: Report = None,
     export: options.Export = None,
@@ -151,6 +154,7 @@ def campaign(
         gust_sigmas=(_gust_sigma(turbulence),) if turbulence else Plan.gust_sigmas,
         turning=(False,) if level else Plan.turning,
         seconds=seconds,
+        spread=not on_condition,
         leave_out=leave_out,
     )
     if replay is not None:

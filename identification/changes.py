@@ -13,6 +13,7 @@ from numba import njit
 from intervalq.models.arrays import Floats
 from intervalq.models.process import GUSTS, PARAMETERS
 
+KEPT_FRAMES = 50
 LEAK = 0.02  # Taken from each test in each frame, so that one which has stopped learning starts afresh.
 
 
@@ -20,7 +21,8 @@ class Watches(NamedTuple):
     """Watches `2i` and `2i + 1` are for a rise and a fall: first of each sensor, and then of each parameter.
 
     Column `w` of `errors` is the filter's error that a step of `sizes[w]` has left. `score / information` estimates the
-    step in units of that size, and `evidence` is the log-likelihood ratio of that size against no step.
+    step in units of that size, and `evidence` is the log-likelihood ratio of that size against no step. A watch starts
+    afresh when that is negative, unless it is `kept` for some more frames.
     """
 
     sizes: Floats
@@ -29,12 +31,22 @@ class Watches(NamedTuple):
     information: Floats
     evidence: Floats
     age: Floats
+    kept: Floats
 
 
 def new_watches(sensor_steps: Floats, parameter_steps: Floats, states: int) -> Watches:
     """Watches for steps of these sizes. Those of the sensors are in units of their noise."""
     sizes = np.outer(np.concatenate([sensor_steps, parameter_steps]), [1, -1]).ravel()
-    return Watches(sizes, np.zeros((states, len(sizes))), *np.zeros((4, len(sizes))))
+    return Watches(sizes, np.zeros((states, len(sizes))), *np.zeros((5, len(sizes))))
+
+
+def keep_sensor_watches(w: Watches, sensors: int) -> None:
+    """Start the sensors' watches at an alarm's onset, unless they are on to something, and keep them running.
+
+    The re-opened filter hides a sensor's step for a while, and a watch that then gave up would lose the onset.
+    """
+    idle = np.flatnonzero((w.evidence[: 2 * sensors] < 4) & (w.kept[: 2 * sensors] == 0))
+    w.evidence[idle], w.kept[idle] = 0, KEPT_FRAMES
 
 
 @njit(cache=True, fastmath=True, error_model="numpy")
@@ -43,7 +55,8 @@ def watch(w: Watches, F: Floats, H: Floats, K: Floats, SI: Floats, y: Floats, us
     sensors, count = len(y), len(w.sizes)
     errors = w.errors
     for c in range(count):
-        if w.evidence[c] <= 0:
+        w.kept[c] = max(w.kept[c] - 1, 0)
+        if w.evidence[c] <= 0 and w.kept[c] in (0, KEPT_FRAMES - 1):
             for i in range(len(errors)):
                 errors[i, c] = 0.0
             w.score[c] = w.information[c] = w.evidence[c] = w.age[c] = 0.0

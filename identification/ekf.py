@@ -8,7 +8,7 @@ from filterpy.kalman import ExtendedKalmanFilter
 from numba import njit
 
 from intervalq.identification import screening
-from intervalq.identification.changes import Watches, new_watches, watch
+from intervalq.identification.changes import Watches, keep_sensor_watches, new_watches, watch
 from intervalq.models import airframe as af
 from intervalq.models.actuators import HALF_STEPS, actuator_limits, drive, settled
 from intervalq.models.arrays import Floats
@@ -88,8 +88,8 @@ class AircraftFilter(ExtendedKalmanFilter):
         self.x = np.where(np.isfinite(self.x) & (np.arange(self.dim_x) >= PARAMETERS), self.x, 0.0)
         self.x[:GUSTS], self.x[-BIASES:] = np.where(known, z[:GUSTS], usual), 0.0
         self.P = np.diag(self._first * np.pad(np.where(known, 1, 100), (0, self.dim_x - GUSTS), constant_values=1))
-        self._screen[:], self.watches.evidence[:] = screening.new_screen(self.dim_z), 0
-        self.gust_variance[:], self._gust_steps[:] = self._first[GUSTS:PARAMETERS], 0
+        self._screen[:], self.watches.evidence[:], self.watches.kept[:] = screening.new_screen(self.dim_z), 0, 0
+        self.gust_variance[:], self._gust_steps[:] = 2 * self._first[GUSTS:PARAMETERS], 0
         self._history.clear()
         if self._frames > SHAKY_FRAMES:
             self.reopen()
@@ -151,6 +151,8 @@ class AircraftFilter(ExtendedKalmanFilter):
             # The onset is known to a frame or so, and a frame before it would close what shows at once, such as lift.
             if frame < 2:
                 self.reopen()
+            if frame == min(1, len(past) - 1):
+                keep_sensor_watches(self.watches, self.dim_z)
             self._filter(z, commands)
 
     def reopen(self) -> None:
@@ -167,7 +169,7 @@ class AircraftFilter(ExtendedKalmanFilter):
             self.x = self.x + error
             self.P = self.P + 0.1 * np.outer(error, error)
         self._history.clear()
-        self.watches.evidence[:] = 0
+        self.watches.evidence[:] = self.watches.kept[:] = 0
 
     def _correct(self) -> float:
         """Update, and return the innovations' chi-square. They are already scaled, so `R` is the identity."""
@@ -199,7 +201,7 @@ class AircraftFilter(ExtendedKalmanFilter):
         if self._retry() > SURPRISE and not self._drop_outlier(list(range(self.dim_z))):
             unsure = np.arange(PARAMETERS)
             self.P_prior[unsure, unsure] += np.concatenate([self._first[:GUSTS], 4 * self.gust_variance])
-            self.watches.evidence[:] = 0
+            self.watches.evidence[:] = self.watches.kept[:] = 0
             self._retry()
 
     def _drop_outlier(self, suspects: list[int]) -> bool:
@@ -254,7 +256,7 @@ def _adapt(
             # The fit averages over more and more frames, and starts again when the weather plainly changes.
             steps[2, i] += 0.05 * (ratio - 1 - steps[2, i])
             steps[3, i] = min(steps[3, i] + 1, 250 if -0.7 < steps[2, i] < 1.5 else 10)
-            variance[i] = min(max(variance[i] * (1 + (ratio - 1) / (steps[3, i] + 15)), CALMEST**2), 100.0)
+            variance[i] = min(max(variance[i] * (1 + (ratio - 1) / (steps[3, i] + 8)), CALMEST**2), 100.0)
     variance[0] = math.sqrt(variance[1] * variance[2])
     for i in range(len(x)):
         noise[i] = drift[i] if P[i, i] < widest[i] else 0.0

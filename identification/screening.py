@@ -15,6 +15,7 @@ FAULTS = ("", "gives no reading", "is frozen", "disagrees with the others")
 HEALTH, LAST, REPEATS, STRIKES, AGREEMENT, RESIDUAL = range(6)
 
 REPEATS_TO_FREEZE = 3
+MOST_REPEATS = 50
 FRAMES_TO_READMIT = 50
 _WILD = 1e6  # In units of a sensor's noise: not a reading at all.
 
@@ -44,7 +45,7 @@ def screen(memory: Floats, z: Floats, expected: Floats, sigma: Floats, H: Floats
             health = MISSING
         elif memory[REPEATS, i] < REPEATS_TO_FREEZE:
             health = SOUND
-        elif abs(innovation) > 3:
+        elif abs(innovation) > 3 or memory[REPEATS, i] >= MOST_REPEATS:
             # A coarse sensor may repeat itself in calm flight. It is frozen once the aircraft has moved on without it.
             health = FROZEN
         memory[HEALTH, i] = health

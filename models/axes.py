@@ -61,7 +61,7 @@ def steers_by_thrust(airframe: Airframe) -> tuple[bool, bool]:
 
 
 def engine_room(airframe: Airframe) -> float:
-    """The share of their half travel that the engines need both ways. Without weathercock stability it is nearly all."""
+    """The share of their half travel that the engines need both ways: nearly all without weathercock stability."""
     if not any(steers_by_thrust(airframe)):
         return 0.0
     return 0.6 if airframe.derivatives(airframe.alpha)[af.YAWING, af.BY_BETA] > 0 else 0.95

@@ -22,7 +22,7 @@ _PARAMETER_SECONDS, _BIAS_SECONDS = 600.0, 3600.0
 
 def first_variances(assumptions: Assumptions, tolerance: Floats) -> Floats:
     """Each state's variance at the first reading."""
-    gusts = np.full(3, 1.5 * max(assumptions.gust_sigma, CALMEST))
+    gusts = np.full(3, max(assumptions.gust_sigma, CALMEST))
     return np.concatenate([30 * assumptions.noise[:GUSTS], gusts, tolerance, assumptions.bias[list(BIASED)]]) ** 2
 
 
@@ -58,8 +58,9 @@ def estimation_sigma(airframe: Airframe, trim: Trim, assumptions: Assumptions, t
     a = assumptions
     first, noise = first_variances(a, tolerance), frame_variances(a, tolerance, dt)
     # The filter's own estimate of the turbulence wanders about the true one, and its covariance with it.
-    P = settle(airframe, trim, 0 * tolerance, a.noise, 1.25 * a.gust_sigma, first, noise, dt, 30.0)[0]
-    # The rates' errors also grow in manoeuvres, with the doubt about the controls' effect.
-    return np.where(np.isin(np.arange(af.ALTITUDE), [af.P, af.Q, af.R]), 1.35, 1.1) * np.sqrt(
-        P.diagonal()[: af.ALTITUDE]
-    )
+    P = settle(airframe, trim, 0 * tolerance, a.noise, 1.25 * a.gust_sigma, first, noise, dt, 10.0)[0]
+    sigma = 1.1 * np.sqrt(P.diagonal()[: af.ALTITUDE])
+    # In manoeuvres the rates' errors grow with the doubt about the controls, and sideslip's error spills into alpha.
+    sigma[[af.P, af.Q, af.R]] *= 1.2
+    sigma[af.ALPHA] = math.hypot(sigma[af.ALPHA], 0.75 * sigma[af.BETA] * math.sin(a.bank))
+    return sigma

@@ -120,7 +120,8 @@ def trim(
 
     `usual` is the healthy aircraft's trim. A damaged aircraft keeps its speed, its height, even thrust and its trim
     surface where its other controls can balance it with room to spare, and otherwise trades them for that room.
-    `engine_room` is the share of their half travel that the engines need both ways, to steer with. Raises `NoTrim` if there is no steady flight.
+    `engine_room` is the share of their half travel that the engines need both ways, to steer with.
+    Raises `NoTrim` if there is no steady flight.
     """
     roles = np.array([e.role for e in airframe.effectors])
     engines, working = roles == Role.THRUST, np.array([abs(e.authority) > 1e-9 for e in airframe.effectors])

@@ -123,44 +123,42 @@ class Autopilot:
             self.observer.step(z[:-1], self.action)
         reasons |= self._take_stock()
 
-        ekf, law, guidance = self.observer.filter, self._law, self._guidance
+        ekf, law = self.observer.filter, self._law
         speed, height = ekf.x[af.SPEED].item(), ekf.x[af.ALTITUDE].item()
         if heading is not None:
             bank = bank_for_heading(heading - z[-1], speed, law.straight_bank(speed), self.bank.assumptions.bank)
         if altitude is not None:
             path = path_for_altitude(altitude - height, speed, self.bank.assumptions.path)
+        if law.stall and law.stall.watch(ekf.expected[af.ALPHA]):
+            bank, reasons = 0.0, reasons | BITS[Status.STALL]
         wanted = law.airspeed if airspeed is None else max(airspeed, law.airspeed) if self._selected else airspeed
-        guidance.follow(wanted, path, bank, law.advice)
-        faster = guidance.airspeed * true_per_equivalent(min(height, 20000.0)) - law.speed
-
-        level = 1.0 if self.observer.identifying else RESTING_PROBE
-        self._level += min(max(level - self._level, -1 / PROBE_FRAMES), 1 / PROBE_FRAMES)
-        commands, change = law.trim.commands.copy(), self.observer.selector.change
-        for name, pilot, first, second in zip(
-            AXES, law.pilots, (faster, 0.0), (guidance.path, guidance.bank), strict=True
-        ):
-            own = pilot.step(ekf, change, first, second, self._waves, self._level, commands)
-            if own & BITS[Status.INVERSION]:
-                self._announcer.warn(
-                    Kind.INVERSION, f"The {name} value intervals are inverted: the model is not this aircraft."
-                )
-            if pilot.strayed:
-                self._announcer.warn(Kind.RESIDUAL, f"The {name} motion has left its model by more than the bound.")
-            reasons |= own
-        _finish(
-            commands,
-            ekf.actuators,
-            self._limits,
-            self._surfaces,
-            self.dt,
-            self._waves,
-            self._turns,
-            law.idle_probe,
-            self._level,
-        )
-        self.action = commands
+        self._guidance.follow(wanted, path, bank, law.advice)
+        reasons |= self._fly(self._guidance.airspeed * true_per_equivalent(min(height, 20000.0)) - law.speed)
         status = REASONS[(reasons & -reasons).bit_length() - 1] if reasons else Status.CERTIFIED
-        return Command(commands.copy(), status, self._name, self._announcer.take())
+        return Command(self.action.copy(), status, self._name, self._announcer.take())
+
+    def _fly(self, faster: float) -> int:
+        """Set `action`, for a true airspeed that is `faster` than the trim's. Returns the reasons against certifying."""
+        ekf, law, guidance, warn = self.observer.filter, self._law, self._guidance, self._announcer.warn
+        wanted = 1.0 if self.observer.identifying else RESTING_PROBE
+        self._level = level = self._level + min(max(wanted - self._level, -1 / PROBE_FRAMES), 1 / PROBE_FRAMES)
+        commands, change, reasons = law.trim.commands.copy(), self.observer.selector.change, 0
+        goals = (faster, guidance.path), (0.0, guidance.bank)
+        for name, pilot, (first, second) in zip(AXES, law.pilots, goals, strict=True):
+            own = pilot.step(ekf, change, first, second, self._waves, level, commands)
+            if own & BITS[Status.INVERSION]:
+                warn(Kind.INVERSION, f"The {name} value intervals are inverted: the model is not this aircraft.")
+            if pilot.strayed:
+                warn(Kind.RESIDUAL, f"The {name} motion has left its model by more than the bound.")
+            reasons |= own
+        if law.stall and law.stall.active:
+            warn(Kind.STALL, "The angle of attack is past its limit: recovering, wings level at full thrust.")
+            law.stall.step(ekf.expected[af.ALPHA], ekf.x[af.Q], ekf.x[af.PITCH], commands)
+            law.pilots[0].engage()
+        actuators, waves = ekf.actuators, self._waves
+        _finish(commands, actuators, self._limits, self._surfaces, self.dt, waves, self._turns, law.idle_probe, level)
+        self.action = commands
+        return reasons
 
     def _checked(self, commands: Sequence[float] | Floats) -> Floats:
         values = np.array(commands, dtype=float)
@@ -192,6 +190,8 @@ class Autopilot:
         self._law: ControlLaw = self._laws[self.bank.name][index]
         for pilot in self._law.pilots:
             pilot.engage()
+        if self._law.stall:
+            self._law.stall.active = False
 
     def _take_stock(self) -> int:
         """Act on what the observer has found, and return the reasons that it gives against certifying."""
@@ -218,8 +218,8 @@ class Autopilot:
         """Run every path once, so that no kernel is compiled or read from disk in flight."""
         self.reset()
         x = self.bank.trim.state
-        for frame in range(3):
-            self.step(Measurement(*x, 0.0, frame, -af.GRAVITY, 0.0))
+        for _ in range(3):
+            self.step(Measurement(*x))
         self.reset()
 
 

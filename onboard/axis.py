@@ -31,7 +31,8 @@ _STANDING_BITS = {Standing.CERTIFIED: 0, Standing.STATISTICAL: BITS[Status.STATI
 
 SMOOTHING_FRAMES = 2.5  # The time constant of the known offset.
 
-# Rows of `Wiring.bounds`, and of `Wiring.memory`. `SHOWN` is the probe's level and `USED` the offset, as the set point has them.
+# Rows of `Wiring.bounds`, and of `Wiring.memory`.
+# `SHOWN` is the probe's level and `USED` the offset, as the set point has them.
 MISMATCH, ERROR, ENVELOPE, FLOW, LEAST, MOST = range(6)
 STATE, NOW, POINT, TARGET, OFFSET, USED, SHOWN, PROBE, MOVE, GIVEN, MISSED = range(11)
 

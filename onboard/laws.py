@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from intervalq.controllers.cells.controller import CellController
 from intervalq.controllers.database import Database
 from intervalq.controllers.linear import LinearController
 from intervalq.models import airframe as af
@@ -12,6 +13,7 @@ from intervalq.models.atmosphere import true_per_equivalent
 from intervalq.models.bank import AXES, Advice, Bank, Scenario, Trim
 from intervalq.models.errors import InputError
 from intervalq.onboard.axis import AxisPilot
+from intervalq.onboard.stall import StallPilot
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,7 @@ class ControlLaw:
     airspeed: float
     advice: Advice
     idle_probe: Floats
+    stall: StallPilot | None
     borrowed: bool = False
 
     def straight_bank(self, speed: float) -> float:
@@ -63,4 +66,17 @@ def _own_law(bank: Bank, scenario: Scenario, database: Database) -> ControlLaw |
         airspeed=speed / true_per_equivalent(altitude),
         advice=scenario.advice,
         idle_probe=np.where(used, 0.0, bank.assumptions.probe),
+        stall=_stall_pilot(
+            bank, scenario, database, scenario.trim.state[af.ALPHA] + controllers[0].problem.high[af.ALPHA]
+        ),
     )
+
+
+def _stall_pilot(bank: Bank, scenario: Scenario, database: Database, limit: float) -> StallPilot | None:
+    """With the scenario's own stall controller, or else that of another severity of the same failure."""
+    family = (other for other in bank.scenarios if other.failure.family == scenario.failure.family)
+    for other in scenario, *family:
+        controller = database.controllers.get(other.controllers.get("stall", ""))
+        if isinstance(controller, CellController):
+            return StallPilot(controller, bank.airframe, float(limit), bank.dt)
+    return None

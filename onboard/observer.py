@@ -96,7 +96,7 @@ def _suspect(
     pull = weigh(W, spread, off)
     best, size, most, second, misfit = 0, 0.0, 0.0, 0.0, 0.0
     for c in range(2 * sensors):
-        if w.evidence[c] <= 1:
+        if w.evidence[c] <= 1 and not w.kept[c]:
             continue
         for i in range(n):
             drag[i] = w.errors[PARAMETERS + i, c]
@@ -106,7 +106,7 @@ def _suspect(
             off_off += off[i] * pull[i]
             off_drag += drag[i] * pull[i]
             drag_drag += drag[i] * dragged[i]
-        step = (w.score[c] + off_drag) / (w.information[c] + drag_drag)
+        step = (w.score[c] + off_drag) / (w.information[c] + drag_drag + 1e-9)
         explained = step * (w.score[c] + off_drag)
         if explained > most:
             second = second if c // 2 == best // 2 else most

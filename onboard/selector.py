@@ -80,7 +80,7 @@ class Selector:
         )  # fmt: skip
 
     def decide(self, estimate: Floats, sensor_lead: float = -math.inf) -> None:
-        """Switch if a rival has earned it, after `measure`. It must also beat a sensor fault, which leads it by so much."""
+        """Switch if a rival has earned it, after `measure`. It must also make up a sensor fault's lead."""
         dt, doubted = self.bank.dt, sensor_lead > 0
         behind = min(-self.lead, 0.0 if doubted else MARGIN if sensor_lead > -MARGIN else math.inf)
         self._unfit = min(max(self._unfit + (dt if self.misfit > UNKNOWN and not doubted else -dt), 0), UNKNOWN_SECONDS)

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Unpack
 
 from intervalq.controllers.database import Database
@@ -15,8 +15,10 @@ from intervalq.simulation.plan import Plan
 from intervalq.simulation.plant import PlantMaker
 from intervalq.simulation.score import score
 from intervalq.simulation.statistics import Campaign, Run
-from intervalq.simulation.variants import VARIANTS, check_variant
+from intervalq.simulation.trial import Trial
+from intervalq.simulation.variants import MMAE_START, VARIANTS, check_variant
 from intervalq.synthesis.cluster import ClusterOptions, connect
+from intervalq.synthesis.pool import warm_once
 
 MAX_RUNS = 1_000_000
 
@@ -26,14 +28,16 @@ class Runner:
     """Flies a plan's runs, and keeps one autopilot for each condition."""
 
     database: Database
-    plan: Plan = Plan()
+    plan: Plan = field(default_factory=Plan)
     variants: tuple[str, ...] = tuple(VARIANTS)
     plant: str | PlantMaker | None = None
     _idle: dict[str, list[Autopilot]] = field(default_factory=dict)
 
     def flights(self, seed: int) -> list[Flight]:
         """The run with this seed, under each variant."""
-        trial = self.plan.trial(self.database.banks, seed)
+        return self._fly(self.plan.trial(self.database.banks, seed))
+
+    def _fly(self, trial: Trial) -> list[Flight]:
         # An autopilot is taken out while it flies, since a worker may have several threads.
         idle, autopilot = self._idle.setdefault(trial.condition, []), None
         with contextlib.suppress(IndexError):
@@ -42,6 +46,11 @@ class Runner:
         flights = [fly(autopilot, trial, variant, self.plant) for variant in self.variants]
         idle.append(autopilot)
         return flights
+
+    def rehearse(self) -> None:
+        """Compile what the flights need."""
+        trial = self.plan.trial(self.database.banks, 0)
+        self._fly(replace(trial, strikes=(), seconds=MMAE_START + 1))
 
     def run(self, seed: int) -> Run:
         flights = self.flights(seed)
@@ -52,6 +61,7 @@ class Runner:
 
 
 def _runs(runner: Runner, seeds: range) -> list[Run]:
+    warm_once(Runner.rehearse, runner)
     return [runner.run(seed) for seed in seeds]
 
 

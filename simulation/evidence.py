@@ -1,5 +1,7 @@
 """Whether an aircraft that the oracle lost could have been saved at all."""
 
+import math
+
 import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
@@ -19,14 +21,14 @@ from intervalq.simulation.plant import starting_point
 from intervalq.simulation.variants import ORACLE_DELAY
 
 UNEXPLAINED = "none: a plan within the limits exists"
-_HORIZON = 30.0
+_HORIZON = 20.0
 
 
 def evidence(flight: Flight) -> str:
     """A failed trim or an infeasible program, or else `UNEXPLAINED`.
 
     The program asks for any commands at all, from the moment that the oracle is told, that keep the linearized damaged
-    aircraft from being lost for 30 s in calm air. It has every working effector, with its travel, rate and lag.
+    aircraft from being lost for 20 s in calm air. It has every working effector, with its travel, rate and lag.
     """
     bank, trial = flight.bank, flight.trial
     damaged = damage(bank.airframe, trial.failure)
@@ -41,11 +43,17 @@ def evidence(flight: Flight) -> str:
     departures = actuators - steady.commands
     motions = (flight.truth[told, : af.ALTITUDE + 1] - steady.state)[: af.ALTITUDE]
     start = np.concatenate([motions, departures[POSITION], departures[SPOOL, damaged.surface_count :]])
-    return UNEXPLAINED if _feasible(damaged, steady, start, bank.dt) else "infeasible: no commands keep the limits"
+    excess = math.degrees(_least_excess(damaged, steady, start, bank.dt))
+    if math.isnan(excess):
+        return "none: the program could not be solved"
+    return f"infeasible: the best commands pass a limit by {excess:.2g} deg" if excess > 1e-3 else UNEXPLAINED
 
 
-def _feasible(airframe: Airframe, steady: Trim, start: Floats, dt: float) -> bool:
-    """The states are the motions, the effectors and the engines' spools; the inputs are rates and throttles."""
+def _least_excess(airframe: Airframe, steady: Trim, start: Floats, dt: float) -> float:
+    """How far pitch, sideslip or bank must pass its limit.
+
+    The states are the motions, the effectors and the engines' spools; the inputs are rates and throttles.
+    """
     linear, count, surfaces = linearize(airframe, steady), len(steady.commands), airframe.surface_count
     n, lag = len(start), airframe.effectors[-1].lag + airframe.engine_delay / 2
     A, B = np.zeros((n, n)), np.zeros((n, count))
@@ -58,17 +66,19 @@ def _feasible(airframe: Airframe, steady: Trim, start: Floats, dt: float) -> boo
 
     travel = np.array(airframe.travel) - steady.commands
     states = np.full((2, n), np.inf) * [[-1], [1]]
-    states[:, af.PITCH] = loss.PITCH_RANGE
-    states[:, af.BETA], states[:, af.BANK] = np.outer([-1, 1], [loss.MAX_SIDESLIP, loss.MAX_BANK]).T
-    states[:, :8] -= steady.state[:8]
     states[:, 8 : 8 + surfaces] = travel[:, :surfaces]
-    rates = np.outer([-1, 1], [e.rate for e in airframe.effectors])
-    inputs = np.where(np.arange(count) < surfaces, rates, travel)
+    inputs = np.where(np.arange(count) < surfaces, np.outer([-1, 1], [e.rate for e in airframe.effectors]), travel)
+    angles = [af.PITCH, af.BETA, af.BANK]
+    limits = np.array([loss.PITCH_RANGE, (-loss.MAX_SIDESLIP, loss.MAX_SIDESLIP), (-loss.MAX_BANK, loss.MAX_BANK)]).T
+    limits = np.tile(limits - steady.state[angles], steps := round(_HORIZON / dt))
 
-    steps = round(_HORIZON / dt)
-    dynamics = sparse.hstack(
-        [sparse.eye(steps * n) - sparse.kron(sparse.eye(steps, k=-1), A), -sparse.kron(sparse.eye(steps), B)]
-    )
-    bounds = np.hstack([np.tile(states, steps), np.tile(inputs, steps)]).T
-    known = np.pad(A @ start, (0, (steps - 1) * n))
-    return linprog(np.zeros(len(bounds)), A_eq=dynamics, b_eq=known, bounds=bounds).status != 2
+    # The unknowns are every state, every input, and the excess.
+    following = sparse.eye(steps * n) - sparse.kron(sparse.eye(steps, k=-1), A)
+    dynamics = sparse.hstack([following, -sparse.kron(sparse.eye(steps), B), sparse.coo_array((steps * n, 1))])
+    picked = sparse.kron(sparse.eye(steps), np.eye(n)[angles])
+    others = sparse.coo_array((2 * 3 * steps, steps * count))
+    beyond = sparse.hstack([sparse.vstack([-picked, picked]), others, -np.ones((2 * 3 * steps, 1))])
+    bounds = np.hstack([np.tile(states, steps), np.tile(inputs, steps), [[0], [np.inf]]]).T
+    cost, known = np.eye(1, len(bounds), len(bounds) - 1)[0], np.pad(A @ start, (0, (steps - 1) * n))
+    found = linprog(cost, beyond, np.concatenate([-limits[0], limits[1]]), dynamics, known, bounds, "highs-ipm")
+    return float(found.fun) if found.success else math.nan

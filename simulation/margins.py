@@ -1,4 +1,4 @@
-"""How far a scenario's certificates carry over to the nonlinear aircraft: mismatch, and the time left for a hand-over."""
+"""How far a scenario's certificates carry over to the nonlinear aircraft: mismatch, and the time to hand over."""
 
 import math
 from dataclasses import dataclass

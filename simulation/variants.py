@@ -1,4 +1,4 @@
-"""The ways of choosing a controller that a campaign compares. All share the filter's state estimate and the controllers."""
+"""The ways of choosing a controller that a campaign compares. All share the state estimate and the controllers."""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -201,19 +201,19 @@ class _Shared(WorkerPlugin):
         self.value = pickle.loads(self.value)
 
 
-_warm: set[Callable[[], object]] = set()
+_warm: set[Callable[..., object]] = set()
 
 
-def warm_once(warm_up: Callable[[], object]) -> None:
+def warm_once(warm_up: Callable[..., object], *arguments: object) -> None:
     """On a worker: call `warm_up` once. One worker on each host compiles, and the others wait to read its cache."""
     if warm_up in _warm:
         return
     lock = FileLock(Path(get_worker().local_directory).parent / f"{warm_up.__module__}.lock")
     try:
         with lock.acquire(blocking=False):
-            warm_up()
+            warm_up(*arguments)
     except Timeout:
         lock.acquire()
         lock.release()
-        warm_up()
+        warm_up(*arguments)
     _warm.add(warm_up)

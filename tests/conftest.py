@@ -82,7 +82,12 @@ aileron-weak = { kind = "effectiveness", surface = "aileron", loss = 0.5 }
 aileron-reversal = { kind = "reversal", surface = "aileron" }
 rudder-jam = { kind = "jam", surface = "rudder", angle_deg = [0, 5] }
 engine-4-out = { kind = "engine-out", engines = [4] }
-whole-elevator = { kind = "hardover", surface = "elevator", direction = -1, with = [{ kind = "jam", surface = "stabilizer" }] }
+
+[failures.whole-elevator]
+kind = "hardover"
+surface = "elevator"
+direction = -1
+with = [{ kind = "jam", surface = "stabilizer" }]
 """
 
 

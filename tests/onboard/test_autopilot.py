@@ -1,6 +1,8 @@
 """The onboard runtime in closed loop with the nonlinear aircraft."""
 
 import math
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -161,3 +163,23 @@ def test_bad_calls_are_refused(autopilot, flight_database):
         autopilot.step(Measurement(), bank=math.nan)
     with pytest.raises(InputError, match='Did you mean "aileron-weak"'):
         autopilot.hold("aileron-week")
+
+
+def test_nothing_is_compiled_or_opened_in_flight(flight_database):
+    script = f"""
+import gc, sys
+import numpy as np
+from numba.core.dispatcher import Dispatcher
+from intervalq.controllers.database import Database
+from intervalq.onboard.autopilot import Autopilot
+
+autopilot = Autopilot(Database.open({str(flight_database.path)!r}))
+compiled = lambda: sum(len(d.signatures) for d in gc.get_objects() if isinstance(d, Dispatcher))
+random, opened, before = np.random.default_rng(0), [], compiled()
+sys.addaudithook(lambda event, arguments: opened.append(arguments) if event == "open" else None)
+level = np.array([*autopilot.bank.trim.state, 1, 0, -9.8, 0, 0])
+for frame in range(400):
+    command = autopilot.step(level * (1 + 0.01 * random.standard_normal(14)) + 0.002 * random.standard_normal(14))
+print(compiled() - before, len(opened), command.scenario != "healthy")
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "0 0 True\n"

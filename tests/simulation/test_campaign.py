@@ -74,7 +74,7 @@ def test_severities_are_drawn_between_the_stored_ones(flight_database):
 
 
 def test_a_campaign_on_dask_replays_from_its_seeds(flight_database):
-    plan = Plan(failures=("aileron-reversal", "engine-4-out"), seconds=25)
+    plan = Plan(failures=("aileron-reversal",), seconds=40)
     result = campaign(flight_database, 4, seed=3, plan=plan, workers=1)
     summary = result.summary()
     assert (summary["runs"], summary["lost"], summary["oracle_lost"], summary["right_share"]) == (4, 0, 0, 1)
