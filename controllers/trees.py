@@ -8,7 +8,7 @@ import hashlib
 from collections.abc import Mapping
 from enum import Enum
 from functools import cache
-from types import NoneType, UnionType
+from types import GenericAlias, NoneType, UnionType
 from typing import Any, Literal, TypeAlias, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -71,7 +71,7 @@ def from_tree(tree: "Tree | None", annotation: Any, place: str = "") -> Any:
     if isinstance(tree, dict):
         if origin in (dict, Mapping):
             keys, values = (
-                from_tree(tree.get(part), list[hint], f"{place}/{part}")
+                from_tree(tree.get(part), GenericAlias(list, (hint,)), f"{place}/{part}")
                 for part, hint in zip(("keys", "values"), arguments, strict=True)
             )
             return dict(zip(keys, values, strict=True))

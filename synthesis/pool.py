@@ -4,7 +4,7 @@ import pickle
 import queue
 import secrets
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,7 +58,7 @@ class Pool:
         its worker takes no waiting task down with it. Raises InputError if the cluster itself fails.
         """
         waiting = iter(items)
-        running: dict[str, tuple[Future, Item]] = {}
+        running: dict[Hashable, tuple[Future, Item]] = {}
         finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
         name = f"intervalq-{secrets.token_hex(6)}"
         task, ours = _task(), None if self.embedded else release()
@@ -183,7 +183,8 @@ def run(call: bytes) -> tuple[str, Any]:
     """On a worker: make one of `Pool.map`'s calls, and return how it ended with its pickled value or its error."""
     try:
         function, item, shared = pickle.loads(call)
-        value = function(item) if shared is None else function(get_worker().plugins[shared].value, item)
+        plugin = get_worker().plugins[shared] if shared else None
+        value = function(plugin.value, item) if isinstance(plugin, _Shared) else function(item)
         return "done", cloudpickle.dumps(value)
     except InputError as error:
         return "refused", str(error)

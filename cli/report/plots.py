@@ -80,7 +80,7 @@ def draw_controller(figure: Figure, controller: Controller) -> None:
     box = _box(controller)
     # For an aircraft's axis, these pair the fast motions and the slow ones.
     pairs = {1: [], 2: [(0, 1)], 3: [(0, 1), (0, 2)]}.get(len(box.low), [(1, 2), (0, 3)])
-    history = getattr(getattr(controller, "training", None), "history", ())
+    history = getattr(getattr(controller, "training", None), "history", np.empty(0))
     figure.set_size_inches(12, 2.7)
     count = len(pairs) + 1 + bool(len(history))
     margins = {"left": 0.055, "right": 0.98, "bottom": 0.17, "top": 0.9, "wspace": 0.46}
