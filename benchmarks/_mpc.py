@@ -50,7 +50,9 @@ def do_mpc_mpc(problem: LinearProblem, horizon: int) -> Callable[[Floats], Float
     mpc.settings.n_horizon, mpc.settings.t_step = horizon, problem.dt
     mpc.settings.supress_ipopt_output()
     P = regulator(problem.A, problem.B, problem.weight, 1.0).P
-    mpc.set_objective(mterm=x.T @ casadi.DM(P) @ x, lterm=casadi.dot(casadi.DM(problem.weight), casadi.vertcat(x, u) ** 2))
+    mpc.set_objective(
+        mterm=x.T @ casadi.DM(P) @ x, lterm=casadi.dot(casadi.DM(problem.weight), casadi.vertcat(x, u) ** 2)
+    )
     mpc.set_rterm(u=0)
     for kind, name, signals in ("_x", "x", problem.states), ("_u", "u", problem.actions):
         mpc.bounds["lower", kind, name], mpc.bounds["upper", kind, name] = signals.low, signals.high

@@ -53,8 +53,8 @@ def attack(controller: LinearController, flights: int, tally: Counter[str], rand
         controller.tube.reserve_scale,
         Policy(controller),
     )
-    low = problem.low + scale * sum(reserve.low for reserve in problem.reserves)
-    high = problem.high - scale * sum(reserve.high for reserve in problem.reserves)
+    low = problem.low + scale * problem.reserved[0]
+    high = problem.high - scale * problem.reserved[1]
     ends, mix = random.choice(hull.states, (2, flights)), random.uniform(-1, 1, (flights, 1)).clip(0)
     starts = (1 - 1e-6) * (ends[0] + mix * (ends[1] - ends[0]))
     largest, calm = 0.0, np.zeros((STEPS, len(problem.A)))

@@ -177,8 +177,9 @@ def _tube(proof: Certificate, error: Response, drift: Floats, standing: Standing
     yield from _require(scales >= 0, "(2) the scales must not be negative")
     needed = UP * tube.disturbance_scale * error.growth.max(axis=0)
     yield from _require(needed <= tube.margin, "(2) each margin must cover the worst error", "limit")
-    for side, nominal, limit in ("low", -tube.low, -problem.low), ("high", tube.high, problem.high):
-        taken = tube.margin + tube.reserve_scale * sum(getattr(room, side) for room in problem.reserves)
+    sides = zip(("low", "high"), (-tube.low, tube.high), (-problem.low, problem.high), problem.reserved, strict=True)
+    for side, nominal, limit, reserved in sides:
+        taken = tube.margin + tube.reserve_scale * reserved
         fits = (nominal > drift) & (np.where(taken == 0, nominal, UP * (nominal + taken)) <= limit)
         yield from _require(fits, f"(3) each {side} limit must be shrunk by its margin and reserves", "limit")
     if standing == Standing.CERTIFIED:

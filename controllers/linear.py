@@ -1,5 +1,6 @@
 """An Interval-Q controller for a linear problem with limits."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -10,6 +11,7 @@ import numpy as np
 from intervalq.controllers.base import Answers, Standing
 from intervalq.controllers.certificate import Certificate, certificate_in, natural_units
 from intervalq.controllers.checker import check
+from intervalq.controllers.shares import shares_of
 from intervalq.models.arrays import Floats
 from intervalq.models.errors import InputError
 
@@ -18,6 +20,13 @@ if TYPE_CHECKING:
 
 REACH = 1e6
 """States are clipped to this many natural units before any search, which is far outside every limit."""
+
+
+def _agree(stored: Mapping[str, Any], true: Mapping[str, Any]) -> bool:
+    return stored.keys() == true.keys() and all(
+        np.shape(stored[key]) == np.shape(value) and np.allclose(stored[key], value, 1e-6)
+        for key, value in true.items()
+    )
 
 
 class Stop(StrEnum):
@@ -57,7 +66,7 @@ class LinearController(Certificate):
 
     `shares` holds the share of each limit that each source would take in the worst case, at its whole stated size.
     `tolerated` holds the multiple of each disturbance at which the worst-case tube would fill a limit, with the other
-    sources as stated; under "all" it is the multiple of them all together. These two are reports, not claims.
+    sources as stated; under "all" it is the multiple of them all together.
     """
 
     standing: Standing
@@ -116,7 +125,12 @@ class LinearController(Certificate):
 
     def verify(self) -> list[str]:
         """Re-check the certificate from the stored arrays, and name each inequality that fails."""
-        return check(self, self.standing)
+        if failed := check(self, self.standing):
+            return failed
+        proof = certificate_in(self, natural_units(self.problem))
+        true = shares_of(proof.problem, proof.tube)
+        agree = all(map(_agree, (self.shares, self.tolerated), true))
+        return [] if agree else ["(11) the shares and the tolerated disturbances must be those of the tube"]
 
     def summary(self) -> dict[str, Any]:
         """What `inspect` shows."""

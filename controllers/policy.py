@@ -76,6 +76,7 @@ class Policy:
             "closed": problem.A + problem.B @ tube.gain,
             "P": proof.quadratic.P,
             "slack": proof.quadratic.slack,
+            "tolerance": (1 - problem.discount) * proof.quadratic.slack / 8,
             "mirror": hull.mirror,
             "price": hull.price,
         }

@@ -54,6 +54,7 @@ FLIGHT = np.dtype(
         ("closed", "f8", (MAX_STATES, MAX_STATES)),
         ("P", "f8", (MAX_STATES, MAX_STATES)),
         ("slack", "f8"),
+        ("tolerance", "f8"),  # What rounding may add to the cost in one step.
         ("mirror", "f8"),
         ("price", "f8"),
         ("state", "f8", MAX_STATES),
@@ -158,6 +159,12 @@ def _seeded(hull: Table, state: Floats, n: int) -> bool:
 
 
 @kernel
+def _stands(s: Record, hull: Table, allowed: float) -> bool:
+    """Whether a combination equals its target, at no more than the `allowed` cost."""
+    return settle(s, hull) and left(s) == 0 and s.blend[hull.rows.shape[1] - 1] <= allowed
+
+
+@kernel
 def _advance(f: Record, s: Record, hull: Table, links: _Links) -> bool:
     """Replace each member by its successors, and reduce them to a basis at no more cost."""
     n, count, rest = s.n, 0, 1.0
@@ -175,16 +182,21 @@ def _advance(f: Record, s: Record, hull: Table, links: _Links) -> bool:
                 count, rest, signed = max(count, slot + 1), rest - weight, weight * (1 - 2 * (member & 1))
                 for j in range(n):
                     f.scratch[j] += signed * hull.rows[member >> 1, j]
+    allowed = f.tolerance
+    for slot in range(count):
+        allowed += f.weight[slot] * hull.rows[f.member[slot] >> 1, -1]
     start(s, hull, f.scratch[:])
-    if _seeded(hull, f.scratch[:], n) and hull.rows[1, -1] <= 1e-15 * hull.price:
+    if _seeded(hull, f.scratch[:], n):
         aim(s, f.scratch[:], hull.price)
-    else:
-        s.weight[n] = max(rest, 0.0)
-        for i in range(n):
-            s.target[i] = f.scratch[i]
-        for slot in range(count):
-            add(s, hull, f.member[slot], f.weight[slot])
-    return (settle(s, hull) and left(s) == 0) or locate(s, hull, f.scratch[:], range(SCANS), np.inf)
+        if _stands(s, hull, allowed):
+            return True
+        start(s, hull, f.scratch[:])
+    s.weight[n] = max(rest, 0.0)
+    for i in range(n):
+        s.target[i] = f.scratch[i]
+    for slot in range(count):
+        add(s, hull, f.member[slot], f.weight[slot])
+    return _stands(s, hull, allowed) or locate(s, hull, f.scratch[:], range(SCANS), np.inf)
 
 
 @kernel

@@ -91,6 +91,12 @@ class LinearProblem:
         """The weights of the states, then of the actions."""
         return np.concatenate([self.states.weight, self.actions.weight])
 
+    @property
+    def reserved(self) -> tuple[Floats, Floats]:
+        """The room that all the reserves set aside at the lower limits, and at the upper ones."""
+        none = np.zeros(len(self.names))
+        return sum((room.low for room in self.reserves), none), sum((room.high for room in self.reserves), none)
+
 
 def check_problem(problem: LinearProblem, source: object) -> None:
     """Raise an `InputError` that names `source`, the field and the fix, unless the problem is well formed."""

@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from intervalq.controllers.base import Standing
 from intervalq.controllers.certificate import (
     RESIDUAL,
     Certificate,
     Quadratic,
+    Tube,
     certificate_in,
     natural_units,
     problem_in,
@@ -20,12 +22,13 @@ from intervalq.controllers.checker import UP, response, slack_needed
 from intervalq.controllers.linear import LinearController, Stop, Training
 from intervalq.controllers.planner import regulator, stabilizing_regulator
 from intervalq.controllers.policy import Policy
+from intervalq.controllers.shares import shares_of
 from intervalq.models.arrays import Floats
 from intervalq.models.errors import InputError
 from intervalq.models.problem import LinearProblem, Signals, check_problem
 from intervalq.synthesis.concave import Learner
 from intervalq.synthesis.seed import seed_hull
-from intervalq.synthesis.tube import Fit, fit_tube
+from intervalq.synthesis.tube import fit_tube
 
 DEFAULT_SECONDS = 3.5
 DEFAULT_BYTES = 1_000_000
@@ -81,14 +84,14 @@ def _history(learner: Learner) -> Floats:
     return np.array([rounds[first:last].mean(axis=0) for first, last in pairwise(edges)]).reshape(-1, 3)
 
 
-def _prepare(problem: LinearProblem, seed: int, resume: LinearController | None) -> tuple[Learner, Fit]:
-    """A learner that holds the seed of the hull, or what `resume` had learned."""
+def _prepare(problem: LinearProblem, seed: int, resume: LinearController | None) -> tuple[Learner, Tube, Standing]:
+    """A learner that holds the seed of the hull, or what `resume` had learned, with its tube and standing."""
     units = natural_units(problem)
     scaled = problem_in(problem, units)
     law = stabilizing_regulator(scaled)
     if resume:
         earlier = certificate_in(resume, units)
-        known, fit = earlier.quadratic, Fit(earlier.tube, resume.standing, resume.shares, resume.tolerated)
+        known, tube, standing = earlier.quadratic, earlier.tube, resume.standing
     else:
         try:
             P, K, root, _ = regulator(scaled.A, scaled.B, scaled.weight, scaled.discount)
@@ -97,17 +100,17 @@ def _prepare(problem: LinearProblem, seed: int, resume: LinearController | None)
                 f'"{problem.name}": its LQR problem cannot be solved. Give every state a positive weight, and keep '
                 "each weight times its limit squared within a factor of 1e10 of the others."
             ) from None
-        known, fit = Quadratic(P, K, root, 0.0), fit_tube(scaled, law.K)
-    error = response(scaled, fit.tube.gain)
+        known, (tube, standing) = Quadratic(P, K, root, 0.0), fit_tube(scaled, law.K)
+    error = response(scaled, tube.gain)
     assert error is not None
     drift = UP * RESIDUAL * error.unit + 1e-13
-    known = replace(known, slack=max(known.slack, 2.5 * slack_needed(scaled, known, fit.tube.gain, drift)))
-    learner = Learner(scaled, known, law, fit.tube, drift, [seed, resume.training.experiments if resume else 0])
+    known = replace(known, slack=max(known.slack, 2.5 * slack_needed(scaled, known, tube.gain, drift)))
+    learner = Learner(scaled, known, law, tube, drift, [seed, resume.training.experiments if resume else 0])
     if resume:
         learner.restore(earlier.hull, earlier.planes, resume.training.horizon)
     else:
         seed_hull(learner.hull, learner.plant, problem.name)
-    return learner, fit
+    return learner, tube, standing
 
 
 def _train(
@@ -120,7 +123,7 @@ def _train(
     resume: LinearController | None,
 ) -> LinearController:
     began = time.thread_time()
-    learner, fit = _prepare(problem, seed, resume)
+    learner, tube, standing = _prepare(problem, seed, resume)
     learner.fine = 0.0 if target else learner.fine
     stop, next_look = None, 0
     while not stop:
@@ -143,7 +146,7 @@ def _train(
             learner.explore(int(min(experiments - learner.experiments, 1e6)))
     if stop != Stop.TARGET:
         quality = _quality(learner, min(max(learner.experiments // 8, 100), 1000))
-    proof = Certificate(learner.problem, learner.known, fit.tube, learner.hull.as_hull(), learner.planes.as_planes())
+    proof = Certificate(learner.problem, learner.known, tube, learner.hull.as_hull(), learner.planes.as_planes())
     proof = certificate_in(proof, 1 / natural_units(problem))
     done, spent = (resume.training.experiments, resume.training.seconds) if resume else (0, 0.0)
     # A run that is to be repeatable must not record the clock.
@@ -153,7 +156,7 @@ def _train(
     history = np.vstack([resume.training.history, history]) if resume else history
     training = Training(stop, seed, done + learner.experiments, spent, learner.horizon, *estimates, history)
     parts = proof.quadratic, proof.tube, proof.hull, proof.planes
-    controller = LinearController(problem, *parts, fit.standing, training, fit.shares, fit.tolerated)
+    controller = LinearController(problem, *parts, standing, training, *shares_of(learner.problem, tube))
     if failed := controller.verify():
         raise InputError(
             f'"{problem.name}": the result failed its own check, {failed[0]}, and is not used. The problem is probably '

@@ -1,13 +1,11 @@
 """Tune the tube's gain, decide the standing, and shrink the limits. All in natural units."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.optimize import minimize
 
 from intervalq.controllers.base import Standing
 from intervalq.controllers.certificate import Tube
-from intervalq.controllers.checker import UP, Response, deviations, response, steady_covariance
+from intervalq.controllers.checker import UP, deviations, response, steady_covariance
 from intervalq.controllers.planner import regulator, spectral_radius
 from intervalq.models.arrays import Floats
 from intervalq.models.errors import InputError
@@ -19,16 +17,6 @@ FALLBACK = 0.6
 """The share of the room that a tube, or the reserves, are cut down to where they do not fit."""
 SPARE = 0.02
 """The share of the hull's room that is given to the tube, so that a flight can start a little outside the hull."""
-
-
-@dataclass(frozen=True, eq=False)
-class Fit:
-    """A tube, with the standing and the reports of a `LinearController` that go with it."""
-
-    tube: Tube
-    standing: Standing
-    shares: dict[str, Floats]
-    tolerated: dict[str, float]
 
 
 class _Shares:
@@ -129,27 +117,9 @@ def tune_gain(problem: LinearProblem, room: Floats, stable: Floats) -> Floats:
     return K
 
 
-def _reports(problem: LinearProblem, error: Response, room: Floats) -> tuple[dict[str, Floats], dict[str, float]]:
-    worst, taken = error.growth.max(axis=0), dict(error.sources)
-    if problem.estimation_error.any():
-        taken["estimation error"] = np.maximum(worst - sum(error.sources.values()), 0.0)
-
-    def multiple(part: Floats) -> float:
-        return max(float(((room - worst + part) / np.maximum(part, 1e-300)).min()), 0.0)
-
-    tolerated = {name: multiple(part) for name, part in (taken | {"all": worst}).items() if part.any()}
-    # Each limit is reported on its fuller side.
-    below = (worst + sum(reserve.low for reserve in problem.reserves)) / -problem.low
-    lower = below > (worst + sum(reserve.high for reserve in problem.reserves)) / problem.high
-    for reserve in problem.reserves:
-        taken[reserve.name] = taken.get(reserve.name, 0.0) + np.where(lower, reserve.low, reserve.high)
-    return {name: part / np.where(lower, -problem.low, problem.high) for name, part in taken.items()}, tolerated
-
-
-def fit_tube(problem: LinearProblem, stable: Floats) -> Fit:
+def fit_tube(problem: LinearProblem, stable: Floats) -> tuple[Tube, Standing]:
     """The tube of the best standing that the problem allows. `stable` is a gain that contracts."""
-    none = np.zeros(len(problem.names))
-    below, above = sum((r.low for r in problem.reserves), none), sum((r.high for r in problem.reserves), none)
+    below, above = problem.reserved
     reserved = max((below / -problem.low).max(), (above / problem.high).max())
     reserve_scale = 1.0 if reserved < FULL else float(FALLBACK / reserved)
     low, high = problem.low + reserve_scale * below, problem.high - reserve_scale * above
@@ -178,4 +148,4 @@ def fit_tube(problem: LinearProblem, stable: Floats) -> Fit:
     scale = 1.0 if standing == Standing.CERTIFIED else float((margin / np.maximum(worst, 1e-300)).min())
     inward = np.where(margin + below + above > 0, margin + 4 * (UP - 1) * np.maximum(-problem.low, problem.high), 0.0)
     tube = Tube(gain, margin, low + inward, high - inward, scale, reserve_scale)
-    return Fit(tube, standing if reserve_scale == 1 else Standing.BEST_EFFORT, *_reports(problem, error, room))
+    return tube, standing if reserve_scale == 1 else Standing.BEST_EFFORT

@@ -87,6 +87,8 @@ def test_an_honest_certificate_holds(robust_controller):
         ("planes.rows", at(-1, lambda row: row + 4), 10),
         ("planes.rows", at(-1, lambda _: -1), 0),
         ("planes.starts", at(1, lambda end: end - 1), 10),
+        ("tolerated", lambda sizes: sizes | {"wind": 1.01 * sizes["wind"]}, 11),
+        ("shares", lambda shares: shares | {"wind": 0.99 * shares["wind"]}, 11),
         ("standing", lambda _: Standing.CONDITIONAL, 4),
     ],
 )
