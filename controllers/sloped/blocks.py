@@ -66,13 +66,14 @@ class BlockController(SlopedController):
             level = self.groups[1:].reshape(-1, children)[level - 1]
         return False
 
-    def _ask(self, points: Floats) -> Floats:
+    def _bounds(self, points: Floats) -> Floats:
         sizes, offsets = geometry(self.premises, self.splits)
         answers, stack = np.empty((len(points), 2 + sizes.shape[1] - points.shape[1])), new_stack(offsets)
         _answer(self.heights, self.tilts, self.groups, self.peaks, sizes, offsets, stack, points, answers)
         return answers
 
-    _bounds = _maxima = _ask
+    def _maxima(self, states: Floats) -> Floats:
+        return self._bounds(states)  # The search maximizes over whichever axes a point leaves out.
 
 
 def new_stack(offsets: Floats) -> Floats:

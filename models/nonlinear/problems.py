@@ -57,10 +57,14 @@ class Box:
 
     def confine(self, points: Floats) -> Floats:
         """`points`, wrapped or clipped into the box."""
-        with np.errstate(invalid="ignore"):
-            beyond = self.periodic & ((points < self.low) | (points > self.high))
-            wrapped = np.where(beyond, self.low + (points - self.low) % (self.high - self.low), points)
-        return np.clip(wrapped, self.low, self.high)
+        confined = np.empty(points.shape)
+        for axis, (low, high) in enumerate(zip(self.low, self.high, strict=True)):
+            x = points[..., axis]
+            if self.periodic[axis]:
+                with np.errstate(invalid="ignore"):
+                    x = np.where((x < low) | (x > high), low + (x - low) % (high - low), x)
+            confined[..., axis] = np.clip(x, low, high)
+        return confined
 
     def admit(self, points: ArrayLike) -> tuple[Floats, Flags]:
         """The nearest point of the box to each row, and whether the row is finite and needed no clipping."""

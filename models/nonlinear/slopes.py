@@ -1,5 +1,7 @@
 """Derive bounds on the slopes of Q*, and on the rewards, from a known model."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from intervalq.models.arrays import Floats
@@ -12,7 +14,7 @@ _REGIONS = 400
 _OUTWARD = 1 + 1e-9
 
 # The derivative of each smooth operation, and the places other than an interval's ends where it may be extreme.
-_DERIVATIVES = {
+_DERIVATIVES: dict[Op, tuple[Callable[[Floats], Floats], float, float | None]] = {
     Op.RECIPROCAL: (lambda x: -1 / x**2, 0.0, None),
     Op.SQUARE: (lambda x: 2 * x, 0.0, None),
     Op.SQRT: (lambda x: 0.5 / np.sqrt(x), 0.0, None),

@@ -1,7 +1,7 @@
 """Stall recovery in pitch, as a known nonlinear model."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -68,7 +68,8 @@ def stall_problem(name: str, airframe: af.Airframe, steady: Trim, frame: float =
     curves = [[_curve(alphas, part[row]) for part in parts] for row in range(2)]
     dt = round(frame * max(round(HOLD_SECONDS / frame), 1), 12)
 
-    def slopes(alpha: Any, q: Any, pitch: Any, elevator: Any) -> list[Any]:
+    def slopes(state: Sequence[Any], elevator: Any) -> list[Any]:
+        alpha, q, pitch = state
         climb = 2 * (np.cos(pitch - alpha) - 1)  # -1 on a path of 60 degrees, where gravity's part was sampled.
         return [
             *(
@@ -80,8 +81,8 @@ def stall_problem(name: str, airframe: af.Airframe, steady: Trim, frame: float =
 
     def dynamics(alpha: Any, q: Any, pitch: Any, elevator: Any) -> tuple[list[Any], Any]:
         state = alpha, q, pitch
-        halfway = [x + dt / 2 * rate for x, rate in zip(state, slopes(*state, elevator), strict=True)]
-        successor = [x + dt * rate for x, rate in zip(state, slopes(*halfway, elevator=elevator), strict=True)]
+        halfway = [x + dt / 2 * rate for x, rate in zip(state, slopes(state, elevator), strict=True)]
+        successor = [x + dt * rate for x, rate in zip(state, slopes(halfway, elevator), strict=True)]
         excess = np.interp(alpha, [target, top], [0, top - target])
         cost = (excess / (3 * _DEGREE)) ** 2 + ((alpha - target) / (8 * _DEGREE)) ** 2 + (q / (6 * _DEGREE)) ** 2
         return successor, -(

@@ -101,7 +101,7 @@ def learn(
     if method == "sweeps":
         from intervalq.synthesis.learners.sweeps import sweeps, warm_up
 
-        warm_up()
+        warm_up(problem, known)
         return sweeps(problem, known, *limits)
     from intervalq.synthesis.learners.blocks import Blocks
     from intervalq.synthesis.learners.pyramids import Pyramids

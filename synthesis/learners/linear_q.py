@@ -94,7 +94,7 @@ def train_many(
     generator, rows, deadline = np.random.default_rng(seed), np.arange(runs), time.thread_time() + seconds
     states = problem.states.sample(runs, seed)
     features = _features(problem, basis, states)
-    weights = np.zeros((runs, features.shape[2])) + start
+    weights = np.zeros((runs, features.shape[2])) + np.asarray(start, float)
     initial = np.abs(_features(problem, basis, problem.states.sample(200)) @ weights[0]).max()
     largest, diverged, done = 0.0, np.zeros(runs, bool), 0
     while done < updates and not diverged.all() and time.thread_time() < deadline:
@@ -185,7 +185,7 @@ def projected_fixed_point(
     began, features = time.thread_time(), _resolve(problem, basis)
     taken, rewards, successors = _stationary(problem, features, samples, seed)
     project = np.linalg.pinv(taken.T @ taken, rtol=1e-10, hermitian=True) @ taken.T
-    ahead, weights = features(successors), np.zeros(taken.shape[1]) + start
+    ahead, weights = features(successors), np.zeros(taken.shape[1]) + np.asarray(start, float)
     scale = np.abs(taken @ weights).max() + np.abs(rewards).max() / (1 - problem.discount)
     stop, done = Stop.UPDATES, 0
     while stop is Stop.UPDATES and done < 5000:

@@ -2,7 +2,8 @@
 
 Each cell of an even grid gets one experiment, whose outcome is kept, so that sweeps cost no further calls. Spreading
 a bound from a cell's centre to a successor loses slope times distance at every step. Rollouts of a good policy lose
-nothing, so they give the lower bound. The slopes may differ from region to region.
+nothing, so they give the lower bound. The actions that decide the upper bound are tried again, more finely. The slopes
+may differ from region to region.
 """
 
 import math
@@ -10,26 +11,33 @@ import time
 from dataclasses import replace
 
 import numpy as np
-from numba import njit
-from numpy.typing import NDArray
 
 from intervalq.controllers.sloped.base import Premises
-from intervalq.controllers.sloped.table import Singles, TableController, cell_slopes, centres, nearest
-from intervalq.models.arrays import Flags, Floats, Integers
-from intervalq.models.nonlinear.problems import ContinuousProblem
+from intervalq.controllers.sloped.table import TableController, cell_slopes, centres, nearest
+from intervalq.models.arrays import Floats
+from intervalq.models.nonlinear.problems import BlackBox, ContinuousProblem
 from intervalq.synthesis.learners.explore import check_outcomes, report_inversion
 from intervalq.synthesis.learners.result import Result, Stop
+from intervalq.synthesis.learners.transitions import (
+    GUESS,
+    LOWER,
+    UPPER,
+    Cells,
+    Transitions,
+    allocate,
+    keep,
+    sweep,
+    to_bounds,
+)
 
-MAX_CELLS = 40_000_000  # About 15 bytes each.
+MAX_CELLS = 25_000_000  # About 20 bytes each.
 _CHUNK = 16_384
-_SINGLE = 2.0**-22
-_EDGE = -128
-_LOWER, _GUESS, _UPPER = range(3)
 
 
 def _shape(premises: Premises, cells: float) -> tuple[int, ...]:
     """About that many cells, across each of which a pyramid rises equally along every axis."""
     rises = premises.steepest * (premises.box.high - premises.box.low)
+    rises[len(premises.states) :] *= 0.8  # The actions that matter are refined later.
     counts, free = np.ones(len(rises)), rises > 0
     while free.any():
         counts[free] = rises[free] * math.exp((math.log(cells) - np.log(rises[free]).sum()) / free.sum())
@@ -41,74 +49,126 @@ def _shape(premises: Premises, cells: float) -> tuple[int, ...]:
 
 
 def _horizon(discount: float) -> int:
-    return min(math.ceil(math.log(0.005) / math.log(max(discount, 0.01))), 1000)
+    return min(math.ceil(math.log(0.01) / math.log(max(discount, 0.01))), 1000)
+
+
+def _refinement(shape: tuple[int, ...]) -> tuple[int, int]:
+    """For a grid of actions: how many of its cells are refined in each state, and into how many parts an axis."""
+    return math.prod(shape) // (14 if len(shape) == 1 else 2 ** (len(shape) + 1)), 4 if len(shape) == 1 else 2
 
 
 def _calls(premises: Premises, shape: tuple[int, ...]) -> int:
-    return math.prod(shape) + _horizon(premises.discount) * math.prod(shape[: len(premises.states)])
+    n = len(premises.states)
+    chosen, parts = _refinement(shape[n:])
+    return math.prod(shape[:n]) * (
+        math.prod(shape[n:]) + chosen * parts ** len(shape[n:]) + _horizon(premises.discount)
+    )
+
+
+class _Grid:
+    """The experiments on one grid, and the bounds on each state's value that they give."""
+
+    def __init__(self, problem: ContinuousProblem, premises: Premises, shape: tuple[int, ...]) -> None:
+        n, box = len(premises.states), premises.states
+        self._problem, self._premises, self._shape = problem, premises, shape
+        self.spacing = (premises.box.high - premises.box.low) / shape
+        self.states, self.actions = centres(box, shape[:n]), centres(premises.actions, shape[n:])
+        self.cells = Cells(
+            shape=shape[:n],
+            strides=np.array([math.prod(shape[axis + 1 : n]) for axis in range(n)]),
+            low=box.low,
+            spacing=self.spacing[:n],
+            periodic=box.periodic,
+            slopes=cell_slopes(premises, shape[:n]),
+            rises=premises.steepest[:n] * self.spacing[:n],
+            discount=premises.discount,
+            rounding=2.0**-22 * (abs(premises.least) + abs(premises.most)),
+        )
+        self.values = np.tile(np.array([premises.least, premises.most, premises.most], float), (len(self.states), 1))
+        self.greedy = np.zeros(len(self.states), np.int64)
+        between = self.cells.slopes[:, n:] @ self.spacing[n:] / 2
+        self.coarse, self._fine = allocate(self.cells, len(self.actions), between), allocate(self.cells, 0, between)
+        self._refined = np.zeros(self.coarse.rewards.shape, bool)
+        for rows in self._chunks(len(self.actions)):
+            self._experiment(rows, self.actions[None], self.coarse)
+
+    def _chunks(self, calls: int) -> list[slice]:
+        rows = max(_CHUNK // calls, 1)
+        return [slice(first, first + rows) for first in range(0, len(self.states), rows)]
+
+    def _try(self, points: Floats) -> Floats:
+        outcomes = self._problem.outcomes(points)
+        check_outcomes(self._premises, points, outcomes)
+        return outcomes
+
+    def _experiment(self, rows: slice, actions: Floats, kept: Transitions) -> None:
+        states = self.states[rows]
+        points = np.empty((len(states), actions.shape[1], len(self._shape)))
+        for axis, values in enumerate([*states.T[:, :, None], *actions.transpose(2, 0, 1)]):
+            points[:, :, axis] = values
+        keep(
+            self.cells, self._try(points.reshape(-1, len(self._shape))).reshape(*points.shape[:2], -1), rows.start, kept
+        )
+
+    def settle(self, tolerance: float) -> None:
+        """Sweep until the upper bound and the guess move, on average, by less than this share of the rewards' range."""
+        premises = self._premises
+        for turn in range(5 * _horizon(premises.discount)):
+            before = self.values.copy()
+            sweep(self.cells, self.coarse, self._fine, self._refined, self.values, self.greedy, turn % 2 == 1)
+            moved = max(np.abs(self.values[:, side] - before[:, side]).mean() for side in (GUESS, UPPER))
+            if moved < tolerance * (1 - premises.discount) * (premises.most - premises.least):
+                break
+
+    def refine(self) -> None:
+        """Try finer actions around those that decide each state's upper bound."""
+        n, coarse = len(self.cells.shape), self.coarse
+        chosen, parts = _refinement(self._shape[n:])
+        steps = (np.indices([parts] * (len(self._shape) - n)).reshape(len(self._shape) - n, -1).T + 0.5) / parts - 0.5
+        self._fine = allocate(self.cells, chosen * len(steps), coarse.between / parts)
+        ahead = (self.cells.discount * self.values[:, UPPER]).astype(np.float32)
+        for rows in self._chunks(chosen * len(steps)) if chosen else []:
+            ceilings = coarse.rewards[rows] + coarse.losses[rows] + ahead.take(coarse.successors[rows])
+            best = np.argpartition(ceilings, -chosen, axis=1)[:, -chosen:]
+            np.put_along_axis(self._refined[rows], best, True, axis=1)
+            actions = self.actions[best][:, :, None] + steps * self.spacing[n:]
+            self._experiment(rows, actions.reshape(len(best), -1, steps.shape[1]), self._fine)
+
+    def roll_out(self) -> None:
+        """Raise each state's lower bound to what the greedy policy really earns from it."""
+        premises, shape, steps = self._premises, self.cells.shape, _horizon(self._premises.discount)
+        for rows in self._chunks(1):
+            now, earned = self.states[rows], np.zeros(len(self.states[rows]))
+            for step in range(steps):
+                outcomes = self._try(
+                    np.hstack([now, self.actions[self.greedy[nearest(premises.states, shape, now)[0]]]])
+                )
+                now, earned = (
+                    premises.states.confine(outcomes[:, :-1]),
+                    earned + premises.discount**step * outcomes[:, -1],
+                )
+            ends, distances = nearest(premises.states, shape, now)
+            tail = self.values[ends, LOWER] - (self.cells.slopes[ends, : len(shape)] * distances).sum(axis=1)
+            earned += premises.discount**steps * np.maximum(tail, premises.least) - self.cells.rounding
+            self.values[rows, LOWER] = np.maximum(self.values[rows, LOWER], earned)
 
 
 def _solve(problem: ContinuousProblem, premises: Premises, shape: tuple[int, ...]) -> Result[TableController]:
-    n, discount, span = len(premises.states), premises.discount, premises.most - premises.least
-    box, grid = premises.states, shape[:n]
-    states, actions, slopes = centres(box, grid), centres(premises.actions, shape[n:]), cell_slopes(premises, grid)
-    spacing = (premises.box.high - premises.box.low) / shape
-    between = slopes[:, n:] @ spacing[n:] / 2
-
-    successors = np.empty((len(states), len(actions)), np.int32)
-    rewards, losses = np.empty(successors.shape, np.float32), np.empty(successors.shape, np.float32)
-    offsets = np.empty((*successors.shape, n), np.int8)
-    rows = max(_CHUNK // len(actions), 1)
-    points = np.tile(np.hstack([np.zeros((len(actions), n)), actions]), (rows, 1, 1))
-    for first in range(0, len(states), rows):
-        some = states[first : first + rows]
-        for axis in range(n):
-            points[: len(some), :, axis] = some[:, axis, None]
-        tried = points[: len(some)].reshape(-1, len(shape))
-        outcomes = problem.outcomes(tried)
-        check_outcomes(premises, tried, outcomes)
-        cache = (array[first : first + rows].ravel() for array in (successors, rewards, losses))
-        places = offsets[first : first + rows].reshape(-1, n)
-        _cache(outcomes, box.low, box.high, box.periodic, np.array(grid), slopes, discount, span, *cache, places)
-
-    values = np.tile([premises.least, premises.most, float(premises.most)], (len(states), 1))
-    greedy = np.zeros(len(states), np.int64)
-    strides = np.array([math.prod(grid[axis + 1 :]) for axis in range(n)])
-    corners = (
-        strides,
-        discount * premises.steepest[:n] * spacing[:n],
-        _SINGLE * (abs(premises.least) + abs(premises.most)),
-    )
-
-    def settle(sides: slice) -> None:
-        for turn in range(5 * _horizon(discount)):
-            before = values[:, sides].mean(axis=0)
-            _sweep(successors, rewards, losses, offsets, *corners, between, discount, values, greedy, turn % 2 == 1)
-            if np.abs(values[:, sides].mean(axis=0) - before).max() < 1e-3 * (1 - discount) * span:
-                break
-
-    settle(slice(_GUESS, None))
-    for first in range(0, len(states), _CHUNK):
-        now, earned = states[first : first + _CHUNK], 0.0
-        for step in range(_horizon(discount)):
-            tried = np.hstack([now, actions[greedy[nearest(box, grid, now)[0]]]])
-            outcomes = problem.outcomes(tried)
-            check_outcomes(premises, tried, outcomes)
-            now, earned = box.confine(outcomes[:, :-1]), earned + discount**step * outcomes[:, -1]
-        ends, distances = nearest(box, grid, now)
-        tail = np.maximum(values[ends, _LOWER] - (slopes[ends, :n] * distances).sum(axis=1), premises.least)
-        floor = values[first : first + _CHUNK, _LOWER]
-        np.maximum(floor, earned + discount ** _horizon(discount) * tail - 1e-12 * span, out=floor)
-    settle(slice(None))
-
+    n, span, grid = len(premises.states), premises.most - premises.least, _Grid(problem, premises, shape)
+    grid.settle(0.02)
+    grid.refine()
+    grid.roll_out()
+    grid.settle(0.003)
     inversions = []
-    excess, cell, across = _crossing(values, slopes[:, :n].max(axis=0) * spacing[:n], grid)
+    excess, cell, across = _crossing(grid.values, grid.cells.rises, shape[:n])
     if excess > 1e-6 * span:
-        point, upper = np.concatenate([states[cell], actions[greedy[cell]]]), values[cell, _UPPER]
+        point, upper = np.concatenate([grid.states[cell], grid.actions[grid.greedy[cell]]]), grid.values[cell, UPPER]
         inversions.append(report_inversion(problem, premises, point, upper + excess, upper, across))
-    widest = _to_bounds(successors, rewards, losses, discount, values, premises.least, premises.most)
-    widest = min(widest + float((slopes @ spacing).max()), span)
-    controller = TableController(premises, (), 0.0, widest, rewards.reshape(shape), losses.reshape(shape))
+    widest = to_bounds(grid.cells, grid.coarse, grid.values, premises.least, premises.most)
+    widest = min(widest + float((grid.cells.slopes @ grid.spacing).max()), span)
+    controller = TableController(
+        premises, (), 0.0, widest, grid.coarse.rewards.reshape(shape), grid.coarse.losses.reshape(shape)
+    )
     sample = premises.box.sample(50_000)
     lower, upper = controller.action_values(sample[:, :n], sample[:, n:])
     controller = replace(controller, inversions=tuple(inversions), mean_width=float(np.mean(upper - lower)))
@@ -118,7 +178,7 @@ def _solve(problem: ContinuousProblem, premises: Premises, shape: tuple[int, ...
 
 def _crossing(values: Floats, rises: Floats, grid: tuple[int, ...]) -> tuple[float, int, int | None]:
     """The most by which a lower bound passes a cell's upper one, that cell, and the axis if it is a neighbour's."""
-    lower, upper = values[:, _LOWER].reshape(grid), values[:, _UPPER].reshape(grid)
+    lower, upper = values[:, LOWER].reshape(grid), values[:, UPPER].reshape(grid)
     worst: tuple[float, int, int | None] = float((lower - upper).max()), int((lower - upper).argmax()), None
     for axis, rise in enumerate(rises):
         for shift in (-1, 1):
@@ -139,7 +199,7 @@ def sweeps(problem: ContinuousProblem, premises: Premises, updates: float, secon
         began = time.thread_time()
         result = _solve(problem, premises, _shape(premises, cells))
         now = time.thread_time()
-        affordable = 0.85 * cells * (start + seconds - now) / (now - began)
+        affordable = 0.9 * cells * (start + seconds - now) / (now - began)
         if result.inversions or cells >= most or affordable < 1.3 * cells:
             break
         cells = min(most, affordable if now - began > seconds / 20 else min(affordable, 5 * cells))
@@ -148,119 +208,7 @@ def sweeps(problem: ContinuousProblem, premises: Premises, updates: float, secon
     return replace(result, seconds=now - start, stop=Stop.INVERTED if result.inversions else stop)
 
 
-@njit(cache=True, error_model="numpy")
-def _cache(
-    outcomes: Floats,
-    low: Floats,
-    high: Floats,
-    periodic: Flags,
-    grid: Integers,
-    slopes: Floats,
-    discount: float,
-    span: float,
-    successors: NDArray[np.int32],
-    rewards: Singles,
-    losses: Singles,
-    offsets: NDArray[np.int8],
-) -> None:
-    """Keep each outcome as its successor's cell, its reward, and what spreading from that cell's centre loses.
-
-    `offsets` place the successor in its cell, in 254ths, rounded towards the centre. They are `_EDGE` where there is no
-    neighbour on that side.
-    """
-    n, distances = len(grid), np.empty(len(grid))
-    spacing, density = np.empty(n), np.empty(n)
-    for axis in range(n):
-        spacing[axis], density[axis] = (high[axis] - low[axis]) / grid[axis], grid[axis] / (high[axis] - low[axis])
-    for row in range(len(outcomes)):
-        cell, loss = 0, 0.0
-        for axis in range(n):
-            place = (outcomes[row, axis] - low[axis]) * density[axis]
-            if periodic[axis] and not 0.0 <= place <= grid[axis]:
-                place %= grid[axis]
-            place = min(max(place, 0.0), grid[axis])
-            along = min(int(place), grid[axis] - 1)
-            cell, distances[axis] = cell * grid[axis] + along, abs(place - along - 0.5) * spacing[axis]
-            offsets[row, axis] = int(254 * (place - along - 0.5)) if 0.5 < place < grid[axis] - 0.5 else _EDGE
-        for axis in range(n):
-            loss += discount * slopes[cell, axis] * distances[axis]
-        successors[row], rewards[row] = cell, outcomes[row, n]
-        losses[row] = loss + _SINGLE * (loss + abs(outcomes[row, n]) + span)
-
-
-@njit(cache=True, error_model="numpy")
-def _sweep(
-    successors: NDArray[np.int32],
-    rewards: Singles,
-    losses: Singles,
-    offsets: NDArray[np.int8],
-    strides: Integers,
-    rises: Floats,
-    rounding: float,
-    between: Floats,
-    discount: float,
-    values: Floats,
-    greedy: Integers,
-    backward: bool,
-) -> None:
-    """Back up each state's two bounds, and a guess without losses, which chooses the rollouts' actions."""
-    for turn in range(len(values)):
-        cell = len(values) - 1 - turn if backward else turn
-        lower, guess, upper, choice = values[cell, _LOWER], -math.inf, -math.inf, 0
-        for k in range(-1, successors.shape[1]):
-            action = greedy[cell] if k < 0 else k  # A good action first lets most of the others be passed over.
-            to, reward, loss = (
-                np.uint32(successors[cell, action]),
-                np.float64(rewards[cell, action]),
-                losses[cell, action],
-            )
-            lower = max(lower, reward - loss + discount * values[to, _LOWER])
-            ceiling = reward + loss + discount * values[to, _UPPER]
-            if ceiling > upper:
-                # The maximum seeks out successors that fall between centres, where a lower neighbour bounds better.
-                for corner in range(1, 1 << len(strides)):
-                    other, far = np.int64(to), rounding
-                    for axis in range(len(strides)):
-                        offset = np.int64(offsets[cell, action, axis])
-                        if corner >> axis & 1 and offset != _EDGE and offset != 0:
-                            other += strides[axis] if offset > 0 else -strides[axis]
-                            far += rises[axis] * (1.0 - abs(offset) * (1 / 254))
-                        else:
-                            far += rises[axis] * (abs(offset) + 1) * (1 / 254)
-                    ceiling = min(ceiling, reward + far + discount * values[other, _UPPER])
-                upper = max(upper, ceiling)
-            value = reward + discount * values[to, _GUESS]
-            if value > guess:
-                guess, choice = value, action
-        values[cell, _LOWER], values[cell, _GUESS], greedy[cell] = lower, guess, choice
-        values[cell, _UPPER] = min(values[cell, _UPPER], upper + between[cell])
-
-
-@njit(cache=True, error_model="numpy")
-def _to_bounds(
-    successors: NDArray[np.int32],
-    rewards: Singles,
-    losses: Singles,
-    discount: float,
-    values: Floats,
-    least: float,
-    most: float,
-) -> float:
-    """Overwrite `rewards` and `losses` with the lower and upper bounds on Q, and return the greatest width."""
-    widest = 0.0
-    for cell in range(len(values)):
-        for action in range(successors.shape[1]):
-            to, reward, loss = successors[cell, action], np.float64(rewards[cell, action]), losses[cell, action]
-            lower = max(reward - loss + discount * values[to, _LOWER], least)
-            upper = min(reward + loss + discount * values[to, _UPPER], most)
-            rewards[cell, action], losses[cell, action] = lower - _SINGLE * abs(lower), upper + _SINGLE * abs(upper)
-            widest = max(widest, upper - lower)
-    return widest
-
-
-def warm_up() -> None:
-    """Compile the kernels, or load them."""
-    from intervalq.models.nonlinear.examples import cart
-
-    model = cart(0.1)
-    _solve(model, Premises("", model.states, model.actions, 0.1, -2.0, 1.0, np.full((1, 1, 3), 9.0), True), (2, 2, 2))
+def warm_up(problem: ContinuousProblem, premises: Premises) -> None:
+    """Compile the kernels for a problem of this size, or load them, without calling its step."""
+    still = BlackBox("", problem.states, problem.actions, 0, lambda state, _: (state, 0), (-1, 1))
+    _solve(still, replace(premises, discount=0.0, least=-1.0, most=1.0), (1,) * len(premises.box))

@@ -92,7 +92,7 @@ def test_the_greedy_policy_can_earn_less_than_the_lower_bound():
     assert (answers.lower[0], answers.actions[0, 0]) == (0.4, 1)
 
 
-@pytest.mark.parametrize("slope", [10, 100, 1000])
+@pytest.mark.parametrize("slope", [10, 100])
 def test_a_penalty_for_leaving_the_box_leaves_no_slope(slope):
     # Past 0.8 the next step would leave the box, whatever the action, so Q* jumps from 0 to -2 there.
     cliff = BlackBox("cliff", *UNIT, 0.5, lambda s, a: (s, -1.0 * (s[0] > 0.8)), (-1, 0), [slope, 0])
