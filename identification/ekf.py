@@ -74,7 +74,7 @@ class AircraftFilter(ExtendedKalmanFilter):
         self._screen, self.actuators, self.gust_variance, self._gust_steps, self.noise = views[:5]
         self.watches, self.health = Watches(*views[5:]), self._screen[screening.HEALTH]
         self._history: deque[tuple[Floats, ...]] = deque(maxlen=REWIND_FRAMES)
-        self.H, self.Q = np.zeros((self.dim_z, self.dim_x)), np.zeros_like(self.P)
+        self.H, self.Q = np.zeros((self.dim_z, self.dim_x)), np.zeros((self.dim_x, self.dim_x))
         self.expected, self._innovation, self.used, self._nothing = np.zeros((4, self.dim_z))
         self.alarmed, self.discarded, self.evidence, self._age = False, False, 0.0, 0
         self.x, self._frames = np.zeros(self.dim_x), 0

@@ -50,7 +50,7 @@ def settle(
         gain = P @ H.T @ inverse
         P = P - gain @ H @ P
         P = (P + P.T) / 2
-    return P, gain, inverse
+    return P, gain, inverse.astype(float)
 
 
 def estimation_sigma(airframe: Airframe, trim: Trim, assumptions: Assumptions, tolerance: Floats, dt: float) -> Floats:

@@ -41,14 +41,14 @@ class Motions(UnitTable):
 class Limits(Motions):
     """Hard limits: about the trim in pitch, and about zero laterally. Alpha also stays 2 deg short of the stall."""
 
-    speed: float = Field(0.2, gt=0, lt=0.5)
+    speed: float = Field(default=0.2, gt=0, lt=0.5)
     alpha_deg: PositiveFloat = 10.0
     q_dps: PositiveFloat = 8.0
     pitch_deg: PositiveFloat = 13.0
-    beta_deg: float = Field(10.0, gt=0, le=19)
+    beta_deg: float = Field(default=10.0, gt=0, le=19)
     p_dps: PositiveFloat = 15.0
     r_dps: PositiveFloat = 8.0
-    bank_deg: float = Field(35.0, gt=0, le=59)
+    bank_deg: float = Field(default=35.0, gt=0, le=59)
 
 
 class Envelope(Motions):
@@ -66,10 +66,10 @@ class Envelope(Motions):
     p_dps: PositiveFloat = 4.5
     r_dps: PositiveFloat = 1.3
     bank_deg: PositiveFloat = 7.0
-    roll_surfaces: float = Field(0.42, gt=0, le=2)
-    pitch_surfaces: float = Field(0.12, gt=0, le=2)
-    yaw_surfaces: float = Field(0.22, gt=0, le=2)
-    thrust: float = Field(0.1, gt=0, le=1)
+    roll_surfaces: float = Field(default=0.42, gt=0, le=2)
+    pitch_surfaces: float = Field(default=0.12, gt=0, le=2)
+    yaw_surfaces: float = Field(default=0.22, gt=0, le=2)
+    thrust: float = Field(default=0.1, gt=0, le=1)
 
 
 class Sensors(UnitTable):
@@ -103,19 +103,19 @@ class Biases(Sensors):
 class Buffet(UnitTable):
     """Deviations of each rate's random walk in a second. Real air rolls an aircraft, which uniform gusts do not."""
 
-    p_dps: float = Field(0.0, ge=0, le=30)
-    q_dps: float = Field(0.0, ge=0, le=30)
-    r_dps: float = Field(0.0, ge=0, le=30)
+    p_dps: float = Field(default=0.0, ge=0, le=30)
+    q_dps: float = Field(default=0.0, ge=0, le=30)
+    r_dps: float = Field(default=0.0, ge=0, le=30)
 
 
 class ConditionTable(UnitTable):
     configuration: str | None = None
-    altitude_m: float | None = Field(None, ge=0, le=20000)
+    altitude_m: float | None = Field(default=None, ge=0, le=20000)
     equivalent_airspeed_mps: PositiveFloat | None = None
     mass_kg: PositiveFloat | None = None
     gust_sigma_mps: NonNegativeFloat = 3.1 * FOOT
-    bank_command_deg: float = Field(20.0, ge=0, le=45)
-    path_command_deg: float = Field(1.0, ge=0, le=10)
+    bank_command_deg: float = Field(default=20.0, ge=0, le=45)
+    path_command_deg: float = Field(default=1.0, ge=0, le=10)
     envelope: Envelope | None = None
     library: bool = True
     stall_recovery: tuple[str, ...] = ()
@@ -123,9 +123,9 @@ class ConditionTable(UnitTable):
 
 class FleetFile(UnitTable):
     aircraft: str
-    dt_s: float = Field(0.2, ge=0.005, le=1)
-    model_error: float = Field(0.05, gt=0, le=0.5)
-    probing: float = Field(1.0, ge=0, le=3)
+    dt_s: float = Field(default=0.2, ge=0.005, le=1)
+    model_error: float = Field(default=0.05, gt=0, le=0.5)
+    probing: float = Field(default=1.0, ge=0, le=3)
     limits: Limits = Limits()
     envelope: Envelope = Envelope()
     noise: Sensors = Sensors()

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from pydantic import model_validator
 
 from intervalq.models.toml_input import Table
@@ -28,11 +29,14 @@ ALTERNATIVES: dict[str, dict[str, float]] = {
 
 
 def _scaled(value: Any, factor: float) -> Any:
-    if isinstance(value, list):
+    if isinstance(value, list | tuple | np.ndarray):
         return [_scaled(item, factor) for item in value]
     if isinstance(value, Mapping):
         return {key: _scaled(item, factor) for key, item in value.items()}
-    return value * factor if isinstance(value, int | float) and not isinstance(value, bool) else value
+    try:  # Whatever pydantic will take for a number, such as "12", must be scaled like one.
+        return float(value) * factor
+    except (TypeError, ValueError, OverflowError):
+        return value
 
 
 class UnitTable(Table):

@@ -25,9 +25,9 @@ def path_for_altitude(error: float, speed: float, most: float) -> float:
 class Guidance:
     """Keeps the commands to what the aircraft can do, and takes them up gradually."""
 
-    def __init__(self, assumptions: Assumptions, dt: float, airspeed: float) -> None:
+    def __init__(self, assumptions: Assumptions, dt: float, airspeed: float, bank: float) -> None:
         self._steps = (assumptions.command_rates * dt).tolist()
-        self.airspeed, self.path, self.bank = airspeed, 0.0, 0.0
+        self.airspeed, self.path, self.bank = airspeed, 0.0, bank
 
     def follow(self, airspeed: float, path: float, bank: float, advice: Advice) -> None:
         least = STALL_FACTOR * advice.min_airspeed

@@ -48,7 +48,7 @@ class Monitor:
         window = max(round(WINDOW_SECONDS / dt), 1)
         A, B = discretize(axis.model[:, :4], np.hstack([axis.model[:, 4:], np.eye(4)]), dt)
         moved = [np.linalg.matrix_power(A, k) @ B[:, -4:] * mismatch for k in range(window)]
-        held = sum(moved) / SIGMAS
+        held = np.sum(moved, axis=0) / SIGMAS
         self._policy = policy
         self._roll = Roll(
             first=first,

@@ -18,7 +18,7 @@ class StallPilot:
         roles = np.array([effector.role for effector in airframe.effectors])
         self._controller, self._limit = controller, limit
         self._surfaces, self._engines = np.flatnonzero(roles == Role.PITCH), np.flatnonzero(roles == Role.THRUST)
-        self._full, self._frames = airframe.travel[1][self._engines], max(round(controller.model.dt / dt), 1)
+        self._full, self._frames = airframe.travel[1][self._engines], max(round((controller.model.dt or dt) / dt), 1)
         self._elevator = controller.act((limit, 0.0, 0.0))[0][0]
         self.active, self._flown = False, 0
 

@@ -78,7 +78,7 @@ def _least_excess(airframe: Airframe, steady: Trim, start: Floats, dt: float) ->
     picked = sparse.kron(sparse.eye(steps), np.eye(n)[angles])
     others = sparse.coo_array((2 * 3 * steps, steps * count))
     beyond = sparse.hstack([sparse.vstack([-picked, picked]), others, -np.ones((2 * 3 * steps, 1))])
-    bounds = np.hstack([np.tile(states, steps), np.tile(inputs, steps), [[0], [np.inf]]]).T
+    bounds = np.hstack([np.tile(states, steps), np.tile(inputs, steps), np.array([[0], [np.inf]])]).T
     cost, known = np.eye(1, len(bounds), len(bounds) - 1)[0], np.pad(A @ start, (0, (steps - 1) * n))
     found = linprog(cost, beyond, np.concatenate([-limits[0], limits[1]]), dynamics, known, bounds, "highs-ipm")
     return float(found.fun) if found.success else math.nan

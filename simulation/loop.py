@@ -52,7 +52,7 @@ def fly(
     supervise = VARIANTS[check_variant(variant)](autopilot, trial, aircraft.airframe)
     autopilot.reset(aircraft.commands, without=trial.left_out)
 
-    time = dt * np.arange(frames)
+    time = np.arange(frames, dtype=np.float64) * dt
     wanted, before, roll_rate = np.zeros(frames), 0.0, bank.assumptions.command_rates[-1]
     for start, target in trial.banks:
         wanted += np.sign(target - before) * np.clip(roll_rate * (time - start), 0, abs(target - before))

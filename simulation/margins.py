@@ -70,7 +70,8 @@ def _inside(bank: Bank, index: int, law: ControlLaw, seed: int) -> dict[float, f
 
 
 def _hand_over(autopilot: Autopilot, index: int, law: ControlLaw, angle: float, seed: int) -> float | None:
-    bank, inside = autopilot.bank, []
+    bank = autopilot.bank
+    inside: list[bool] = []
     signature, still = np.array(bank.signatures[index]), np.zeros(len(probe_steps(bank.airframe)), complex)
 
     def try_to_take_over(time: float, command: Command) -> None:

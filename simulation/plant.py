@@ -79,7 +79,7 @@ class TablePlant:
         stages = [self.airframe]
         for strike in self._strikes:
             stages.append(damage(stages[-1], strike.failure))
-        self._stages = [(*pack(stage), actuator_limits(stage)) for stage in stages]
+        self._stages: list[tuple[Floats, ...]] = [(*pack(stage), actuator_limits(stage)) for stage in stages]
         self._arrays, self._progress = self._stages[0], [0.0] * len(self._strikes)
         self._truth = np.zeros(len(TRUTH))
         self._advance(self.commands, 0.0)

@@ -9,6 +9,7 @@ from intervalq.controllers.database import Database
 from intervalq.controllers.linear import LinearController
 from intervalq.models.arrays import Flags
 from intervalq.models.bank import AXES, Scenario
+from intervalq.onboard.status import Kind
 from intervalq.simulation.flight import Flight
 
 
@@ -85,8 +86,8 @@ def score(flight: Flight, database: Database) -> Score:
         switches=len(flight.switches),
         warnings=dict(Counter(str(event.kind) for event in flight.warnings)),
         healthy_seconds=healthy,
-        false_switches=false["switch"],
-        false_inversions=false["inversion"],
+        false_switches=false[Kind.SWITCH],
+        false_inversions=false[Kind.INVERSION],
         steps=len(certified),
         certified_steps=int(certified.sum()),
         wrongly_certified=wrongly,
