@@ -20,10 +20,11 @@ from intervalq.models.fleet import Sensors
 from intervalq.models.process import BIASED, PARAMETERS
 from intervalq.models.trim import NoTrim, trim
 
-PASSES = 4
-BOLD = 0.04  # The effect of a surface that moves by this share of its travel
+PASSES = 5
+BOLD = 0.04  # The effect of a surface that is commanded, or moves by this share of its travel,
 CLEAR = 5.0  # is clear once it is this many deviations from none. Any other needs three times as many.
 SIGN_ODDS = 2.0  # The log-likelihood ratio at which a surface's record is taken to have the opposite sign.
+ROUGH, CALM = 2.5, 0.3  # Gust deviations, m/s.
 ZEROING_SECONDS = 3.0
 ALTITUDES = (-2000.0, 20000.0)
 
@@ -32,7 +33,6 @@ _OFFSETS = np.array([0.03, 0.02, 0.15, 0.01, 0.05, 0.01])
 _BIASES = np.array([*np.radians([2, 0.1, 0.5, 1, 0.1, 0.1, 0.5]), 0.2, 0.2, 0.2])
 _DRIFT = np.array([0.01, *np.radians([0.01, 0.02, 0.01, 0.01, 0.02, 0.02, 0.01]), 0.02])
 _LEAST = Noise(Sensors().values() ** 2, np.full(3, 0.05**2), _DRIFT**2)
-_FIRST = Noise(4 * _LEAST.sensors, np.full(3, 0.5**2), 100 * _LEAST.drift)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,12 +91,12 @@ def survey(log: Log, airframe: Airframe) -> Recording:
     mean, sigma = np.zeros(BIAS.stop + len(u.sigma)), np.concatenate([_OFFSETS, _BIASES, 0 * u.sigma])
     mean[UNKNOWN][u.gains], sigma[UNKNOWN][u.gains] = -1, 1
     sigma[UNKNOWN][u.squares.start :] = u.sigma[u.squares.start :]
-    ekf = LogFilter(u, 0 * mean, _FIRST, np.where(np.arange(len(idle)) < count, 0, idle), (mean, sigma))
+    ekf = LogFilter(u, 0 * mean, _first_noise(pieces), np.where(np.arange(len(idle)) < count, 0, idle), (mean, sigma))
     history = np.vstack([ekf.run(piece)[1] for piece in centred])
     effects, deviations = 1 + history[:, 0], np.sqrt(history[:, 1])
     # A free surface floats with the flow, which looks like a small movement with a weak effect of either sign.
     moved = np.max([np.nan_to_num(np.abs(piece.effectors)).max(axis=0) for piece in centred], axis=0)[:count]
-    bold = moved > BOLD * np.ptp(airframe.travel, axis=0)[:count]
+    bold = (moved > BOLD * np.ptp(airframe.travel, axis=0)[:count]) | np.array(log.commanded[:count])
     clear = np.abs(effects) > np.where(bold & (np.abs(effects) > 0.3), CLEAR, 3 * CLEAR) * deviations
     # The earliest clear evidence gives the recorder's convention, so that a reversal in flight is still a failure.
     verdicts = [clear[:, i].argmax() if clear[:, i].any() else -1 for i in range(count)]
@@ -109,17 +109,22 @@ def survey(log: Log, airframe: Airframe) -> Recording:
     return Recording(u, pieces, airspeed, altitude, idle, signs[:count], clear.any(axis=0), constants)
 
 
-def estimate(recording: Recording, free: Floats) -> tuple[Floats, Floats]:
-    """The constants and their covariance. `free` marks the unknowns that may change."""
-    u, near, noise = recording.unknowns, recording.constants, _FIRST
+def estimate(recording: Recording, free: Floats) -> tuple[Floats, Floats, float]:
+    """The constants, their covariance and the gusts' deviation. `free` marks the unknowns that may change."""
+    u, near = recording.unknowns, recording.constants.copy()
     sigma = np.concatenate([_OFFSETS, _BIASES, u.sigma * free])
+    # Gusts that are taken for too weak pass for larger derivatives, so the first guess errs on the rough side.
+    noise = replace(_first_noise(recording.pieces), gusts=np.full(3, ROUGH**2))
     for _ in range(PASSES):
+        # In turbulence, the vane's gain cannot be told from the size of the gusts.
+        calm = noise.gusts[-1] < CALM**2
+        near[-1], sigma[-1] = calm * near[-1], calm * u.sigma[-1]
         follower = LogFilter(u, near, noise, recording.idle)
         learner = LogFilter(u, near, noise, recording.idle, (np.pad(near[OFFSET], (0, len(near) - OFFSET.stop)), sigma))
         for piece in recording.pieces:
             learner.run(piece, follower.run(piece)[0])
         near, noise = learner.x[PARAMETERS:], learner.adapted(_LEAST)
-    return near, learner.P[PARAMETERS:, PARAMETERS:]
+    return near, learner.P[PARAMETERS:, PARAMETERS:], float(np.sqrt(noise.gusts[1:].max()))
 
 
 def zeroed(recording: Recording) -> list[Log]:
@@ -133,7 +138,7 @@ def zeroed(recording: Recording) -> list[Log]:
     start = first.rows(slice(max(MIN_ROWS, int(np.searchsorted(first.time, first.time[0] + ZEROING_SECONDS)))))
     mean, sigma = near.copy(), np.concatenate([_OFFSETS, _BIASES, 0 * u.sigma])
     mean[BIAS] = 0
-    ekf = LogFilter(u, near, _FIRST, idle, (mean, sigma))
+    ekf = LogFilter(u, near, _first_noise(recording.pieces), idle, (mean, sigma))
     ekf.run(start)
     offsets, biases = ekf.x[PARAMETERS:][OFFSET], np.zeros(len(SENSORS))
     biases[list(BIASED)] = ekf.x[PARAMETERS:][BIAS]
@@ -151,6 +156,14 @@ def zeroed(recording: Recording) -> list[Log]:
         )
         for piece in recording.pieces
     ]
+
+
+def _first_noise(pieces: list[Log]) -> Noise:
+    """A first guess, in which a sensor is at least as noisy as its readings are jagged."""
+    jags = np.ma.masked_invalid(np.vstack([np.diff(piece.readings, 2, axis=0) for piece in pieces]))
+    # The median of a squared normal is 0.455 of its variance, and a second difference has six times the noise's.
+    sensors = np.ma.median(jags**2, axis=0).filled(0) / (0.455 * 6)
+    return Noise(np.maximum(sensors, 4 * _LEAST.sensors), np.full(3, 0.5**2), 100 * _LEAST.drift)
 
 
 def _positioned(piece: Log, airframe: Airframe, idle: Floats) -> Log:

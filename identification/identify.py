@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from intervalq.identification.estimation import Recording, at_density, estimate, survey
+from intervalq.identification.estimation import CALM, Recording, at_density, estimate, survey
 from intervalq.identification.log_filter import OFFSET, UNKNOWN
 from intervalq.identification.logs import ColumnMap, read_log
 from intervalq.identification.prediction import RATES, predicted_rates
@@ -22,7 +22,8 @@ from intervalq.models.toml_input import suggest
 from intervalq.models.trim import trim
 
 MASS_RANGE = (0.5, 1.6)  # As shares of the aircraft file's mass. A mass in pounds is outside it.
-POOR_FIT = 0.7
+POOR_FIT = 0.7  # A prediction error, as a share of the motion, that earns a note.
+STRANGE = 2.5  # So does a derivative that has moved by this many of its first deviations.
 
 
 @dataclass(frozen=True)
@@ -122,8 +123,9 @@ def identify(
     u, axes = recording.unknowns, {"longitudinal": recording.excited(False), "lateral": recording.excited(True)}
     free = np.ones(len(u.names))
     free[u.derivatives] = np.where(u.lateral, axes["lateral"], axes["longitudinal"])
-    constants, covariance = estimate(recording, free)
-    changes, covariance = constants[UNKNOWN], covariance[UNKNOWN, UNKNOWN] + np.diag((u.sigma * (1 - free)) ** 2)
+    constants, covariance, gusts = estimate(recording, free)
+    changes, covariance = constants[UNKNOWN], covariance[UNKNOWN, UNKNOWN]
+    covariance += np.diag(u.sigma**2 * (covariance.diagonal() == 0))  # What was held is as unsure as before.
 
     # Lift and drag keep their offsets, which set the angle of attack. The moments' are only the surfaces' zeros.
     table = airframe.table.copy()
@@ -137,6 +139,10 @@ def identify(
         notes.append(f"Without an altitude or a density, the air is taken as that at {airframe.altitude:.0f} m.")
     if any(axes.values()) and not fit.identified["all"] < POOR_FIT * fit.motion["all"]:
         notes.append("The model explains little of this log. Look for turbulence, a failure part-way, or wrong units.")
+    if gusts > CALM:
+        notes.append(f"In gusts of {gusts:.1f} m/s, derivatives by alpha and beta may be several sigma off.")
+    if strange := [u.names[i] for i in range(u.derivatives.stop) if abs(changes[i]) > STRANGE * u.sigma[i]]:
+        notes.append(f"Far from the start: {', '.join(strange)}. Look for a failure, or a wrong sign or unit.")
     sigmas = np.sqrt(covariance.diagonal())
     return Identification(
         airframe=shifted.airframe_with(changes),

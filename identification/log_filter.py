@@ -24,6 +24,7 @@ OUTLIER = 6.0  # A reading that is further off than this many deviations is trus
 OFFSET = slice(len(OFFSETS))
 BIAS = slice(OFFSET.stop, OFFSET.stop + BIASES)
 UNKNOWN = slice(BIAS.stop, None)
+_VANES = [af.BETA, af.ALPHA]
 _MOVED = slice(PARAMETERS, PARAMETERS + len(OFFSETS))
 
 
@@ -64,31 +65,33 @@ class LogFilter(ExtendedKalmanFilter):
         self._needed, self._allowed, self._score, self._information = np.zeros((4, PARAMETERS + self.dim_z))
 
     def run(self, piece: Log, flows: Floats | None = None) -> tuple[Floats, Floats]:
-        """Take in one unbroken stretch of a log. Returns each row's flow, and the surfaces' gains as known by then.
+        """Take in one unbroken stretch of a log. Returns each row's flows, and the surfaces' gains as known by then.
 
-        The flow is the motion relative to the gusty air. A filter that learns the constants takes their effects from
-        the `flows` of one that did not: its own estimate jumps as it learns, and it would take those jumps for
-        manoeuvres, and believe that it had measured derivatives which nothing excited.
+        A row's flows are the motion relative to the gusty air, before its reading and after. A filter that learns the
+        constants takes their effects from the `flows` of one that did not: its own estimate jumps as it learns, and
+        it would take those jumps for manoeuvres. It never uses a flow that has seen the reading to be explained,
+        which in turbulence would make the derivatives several times too large.
         """
         u, a = self.unknowns, self.unknowns.airframe
         times, edges = half_steps(piece.time)
         path = positions(piece, times, self.near[UNKNOWN][u.delays], self.idle)
         surfaces, installed = path[edges, : a.surface_count], u.reading_slopes(piece)
         moving, intervals = np.gradient(surfaces, piece.time, axis=0), np.gradient(piece.time)
-        own, gains = np.zeros((len(piece.time), GUSTS)), np.zeros((len(piece.time), 2, a.surface_count))
+        own, gains = np.zeros((len(piece.time), 2, GUSTS)), np.zeros((len(piece.time), 2, a.surface_count))
         first = PARAMETERS + BIAS.stop + u.gains.start
         self._restart(piece)
         for row, z in enumerate(piece.readings):
             if row:
                 self._dt = piece.time[row] - piece.time[row - 1]
-                flow = own[row - 1] if flows is None else (flows[row - 1] + flows[row]) / 2
+                flow = own[row - 1, 1] if flows is None else (flows[row - 1, 1] + flows[row, 0]) / 2
                 self._linearize(flow, surfaces[row - 1 : row + 1].mean(axis=0), moving[row - 1 : row + 1].mean(axis=0))
                 self.predict(path[edges[row - 1] : edges[row] + 1])
-            flow = self._flow() if flows is None else flows[row]
+            own[row, 0] = self._flow()
+            flow = (own if flows is None else flows)[row, 0]
             self._linearize(flow, surfaces[row], moving[row])
             installed[row, af.ALPHA, -2:] = flow[af.BETA], flow[af.ALPHA] - a.alpha
-            self._correct(z, path[edges[row]], installed[row], intervals[row])
-            own[row] = self._flow()
+            self._correct(z, path[edges[row]], installed[row], own[row, 0] - flow, intervals[row])
+            own[row, 1] = self._flow()
             if self.dim_x > PARAMETERS:
                 gains[row] = [part[first : first + a.surface_count] for part in (self.x, self.P.diagonal())]
             if not (np.isfinite(self.x).all() and self.x[af.SPEED] > 0.1 * a.airspeed):
@@ -122,7 +125,7 @@ class LogFilter(ExtendedKalmanFilter):
 
     def _restart(self, piece: Log) -> None:
         a = self.unknowns.airframe
-        self.x[:PARAMETERS] = np.pad(piece.start(a), (0, 3))
+        self.x[:PARAMETERS] = np.pad(piece.states(a, piece.time[:1])[0], (0, 3))
         self.P[:PARAMETERS] = self.P[:, :PARAMETERS] = 0
         unsure = np.array([0.05 * a.airspeed, *[0.05] * 7, 30]) ** 2
         self.P[:PARAMETERS, :PARAMETERS] = np.diag([*unsure, *self.noise.gusts])
@@ -140,13 +143,16 @@ class LogFilter(ExtendedKalmanFilter):
         self._x[:PARAMETERS] = self.x[:PARAMETERS]
         self._x[_MOVED] = self.near[OFFSET] + self._by_constant @ self._departure()
 
-    def _correct(self, z: Floats, effective: Floats, installed: Floats, interval: float) -> None:
+    def _correct(self, z: Floats, effective: Floats, installed: Floats, apart: Floats, interval: float) -> None:
         H, sigma, last = self.H, self._sigma, installed.shape[1]
         observation(*self.packed, self._x, effective, sigma, self._H, self._expected)
         by_constant = self._H[:, _MOVED] @ self._by_constant
         by_constant[:, BIAS], by_constant[:, -last:] = self._H[:, -BIASES:], installed / sigma[:, None]
         H[:, :PARAMETERS], H[:, PARAMETERS:] = self._H[:, :PARAMETERS], by_constant[:, : self.dim_x - PARAMETERS]
-        departure = self._departure()
+        # The vane's errors act on this filter's own flow, which is `apart` from the given one.
+        departure, vane = self._departure(), self.near[-2:]
+        H[af.ALPHA, :PARAMETERS] += vane * sigma[_VANES] / sigma[af.ALPHA] @ H[_VANES, :PARAMETERS]
+        self._expected[af.ALPHA] += vane @ apart[_VANES]
         y = (z - self._expected - installed @ (self.near + departure)[-last:]) / sigma
         y -= by_constant[:, BIAS] @ departure[BIAS]
         seen = np.isfinite(y)

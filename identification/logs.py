@@ -40,6 +40,7 @@ _QUANTITIES: dict[str, tuple[qu.Units, float]] = {
 }
 _ALIASES = {"t": "time", "tas": "airspeed", "alpha_vane": "alpha", "theta": "pitch", "phi": "bank", "hp": "altitude"}
 _SURFACE_ALIASES = {Role.PITCH: "de", Role.ROLL: "da", Role.YAW: "dr"}
+_USUAL = ("time_s", "airspeed_mps", "p_dps", "q_dps", "r_dps", "da_deg", "de_deg", "dr_deg")
 _NEEDED = ("time", "airspeed", "p", "q", "r")
 
 ColumnMap = str | os.PathLike[str] | Mapping[str, Any] | None
@@ -108,10 +109,12 @@ class Log:
         if (count := len(self.pieces(airframe.surface_count))) > 1:
             yield f"Gaps cut the log into {count} stretches, and the motion is picked up afresh in each."
 
-    def start(self, airframe: Airframe) -> Floats:
-        """The first reading of each motion up to the altitude, or else that of the aircraft's reference flight."""
+    def states(self, airframe: Airframe, at: Floats) -> Floats:
+        """The motion up to the altitude as read at these times, or else as in the aircraft's reference flight."""
         usual = np.array([airframe.airspeed, airframe.alpha, 0, airframe.alpha, 0, 0, 0, 0, airframe.altitude])
-        return sampled(self.time, self.readings[:, : len(usual)], self.time[:1], usual)[0]
+        readings = self.readings[:, : len(usual)].copy()
+        readings[readings[:, af.SPEED] < 0.3 * airframe.airspeed, af.SPEED] = np.nan
+        return sampled(self.time, readings, at, usual)
 
     def pieces(self, surfaces: int) -> list["Log"]:
         """The stretches between the gaps in which the surfaces may have moved unseen."""
@@ -161,7 +164,13 @@ def read_log(path: str | os.PathLike[str], airframe: Airframe, columns: ColumnMa
         for label, (name, size) in known.items()
         if name.removesuffix("_command") not in taken and name not in taken and label.casefold() not in claimed
     }
-    table = read_table(path, list(mapped), list(free), gaps=True)
+    # A message about the header names the first few of these.
+    usual = sorted(free, key=lambda label: label not in _USUAL)
+    table = read_table(path, list(mapped), usual, gaps=True)
+    if len(table.lines) < MIN_ROWS:
+        raise InputError(
+            f"{path}: it has {len(table.lines)} of the {MIN_ROWS} rows that a log needs. Give a longer one."
+        )
     values = {name: np.full(len(table.lines), value) for name, value in held.items()}
     labels, signed = {}, set(held)
     for label, column in table.values.items():
@@ -202,6 +211,8 @@ def _read_map(
         place, entries = "the column map", columns or {}
     else:
         place, entries = str(columns), read_toml(Path(columns))
+        if not entries:
+            raise InputError(f'{place}: the column map is empty. Add lines such as p_dps = "Roll rate".')
     mapped: dict[str, tuple[str, float, int | None]] = {}
     held: dict[str, float] = {}
     for label, entry in entries.items():

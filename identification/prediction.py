@@ -34,13 +34,15 @@ def predicted_rates(unknowns: Unknowns, changes: Floats, piece: Log, idle: Float
     windows = min(math.ceil(seconds * max(1 / WINDOW, growth / GROWTHS)), len(piece.time) // MIN_ROWS)
     rows = np.array_split(np.arange(len(piece.time)), max(windows, 1))
     model = unknowns.airframe_with(changes), changes[unknowns.delays]
-    return np.vstack([_window(*model, piece.rows(slice(r[0], r[-1] + 1)), idle) for r in rows])
+    starts = piece.states(unknowns.airframe, piece.time[[r[0] for r in rows]])
+    cut = (piece.rows(slice(r[0], r[-1] + 1)) for r in rows)
+    return np.vstack([_window(*model, log, first, idle) for log, first in zip(cut, starts, strict=True)])
 
 
-def _window(airframe: Airframe, delays: Floats, log: Log, idle: Floats) -> Floats:
+def _window(airframe: Airframe, delays: Floats, log: Log, first: Floats, idle: Floats) -> Floats:
     times, edges = half_steps(log.time)
     path, measured = positions(log, times, delays, idle), log.readings[:, : af.ALTITUDE]
-    first, seen = log.start(airframe), np.isfinite(measured)
+    seen = np.isfinite(measured)
 
     def flown(z: Floats) -> Floats:
         moved, offsets = np.split(z * _FREEDOM, [af.ALTITUDE])

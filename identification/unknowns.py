@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from intervalq.identification.logs import Log, sampled
+from intervalq.identification.logs import Log
 from intervalq.models import airframe as af
 from intervalq.models.airframe import Airframe, Role
 from intervalq.models.arrays import Floats
@@ -96,11 +96,10 @@ class Unknowns:
 
         The vane's last two depend on the flow, and are left for the filter to fill in.
         """
-        a = self.airframe
-        x = sampled(log.time, log.readings[:, : af.ALTITUDE], log.time, np.array([a.airspeed, a.alpha, *[0.0] * 6]))
+        x = log.states(self.airframe, log.time)
         spin, slopes = x[:, [af.P, af.Q, af.R]], np.zeros((*log.readings.shape, 5))
         for i, arm in enumerate(np.eye(3)[[0, 2]]):
             swing = np.cross(np.gradient(spin, log.time, axis=0), arm)
             slopes[:, _ACCELEROMETERS, i] = swing + np.cross(spin, np.cross(spin, arm))
-        slopes[:, af.ALPHA, 2] = -x[:, af.Q] / np.maximum(x[:, af.SPEED], 0.3 * a.airspeed)
+        slopes[:, af.ALPHA, 2] = -x[:, af.Q] / x[:, af.SPEED]
         return slopes

@@ -83,8 +83,9 @@ def _places(cells: list[str], wanted: Sequence[str]) -> dict[str, list[int]]:
 
 
 def _find_header(path: Path, head: list[str], required: Sequence[str], optional: Sequence[str]) -> _Header:
+    needed = ", ".join(required or [*optional[:8], "and so on"])
     if not "".join(head).strip():
-        raise InputError(f"{path}: the file is empty. It needs a header with the columns {', '.join(required)}.")
+        raise InputError(f"{path}: the file is empty. It needs a header with the columns {needed}.")
     wanted, candidates = [*required, *optional], []
     for number, line in enumerate(head, 1):
         for separator in SEPARATORS:
@@ -94,7 +95,7 @@ def _find_header(path: Path, head: list[str], required: Sequence[str], optional:
     header = max(candidates, key=lambda candidate: len(candidate.places))
     if not header.places:
         raise InputError(
-            f"{path}: no line near the top names the columns {', '.join(required or optional)}. Add such a header, "
+            f"{path}: no line near the top names the columns {needed}. Add such a header, "
             "and save the file as CSV in UTF-8 (not UTF-16 or a workbook), with commas, semicolons or tabs."
         )
     place = f"{path}: line {header.line}"

@@ -116,7 +116,7 @@ def test_a_function_s_table_gives_its_rates_back_far_from_trim():
 def test_si_and_us_units_are_the_same_aircraft():
     si = read_toml(builtin("templates")["aircraft"])
     us = copy.deepcopy(si)
-    us["geometry"] = {"area_ft2": 322.917, "span_ft": 52.1654, "chord_ft": 6.75853}
+    us["geometry"] = {"area_ft2": 322.917, "span_ft": "52.1654", "chord_ft": 6.75853}
     cruise = us["configurations"]["cruise"]
     for key, other, size in [("mass_kg", "mass_lb", 0.453592), ("true_airspeed_mps", "true_airspeed_kt", 0.514444)]:
         cruise[other] = cruise.pop(key) / size
