@@ -56,6 +56,7 @@ def do_mpc_mpc(problem: LinearProblem, horizon: int) -> Callable[[Floats], Float
     mpc.set_rterm(u=0)
     for kind, name, signals in ("_x", "x", problem.states), ("_u", "u", problem.actions):
         mpc.bounds["lower", kind, name], mpc.bounds["upper", kind, name] = signals.low, signals.high
-    mpc.setup()
+    with warnings.catch_warnings(action="ignore"):  # do-mpc calls NumPy on CasADi's arrays, which is deprecated.
+        mpc.setup()
     mpc.set_initial_guess()
     return lambda state: mpc.make_step(state[:, None]).ravel()

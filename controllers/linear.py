@@ -24,8 +24,7 @@ REACH = 1e6
 
 def _agree(stored: Mapping[str, Any], true: Mapping[str, Any]) -> bool:
     return stored.keys() == true.keys() and all(
-        np.shape(stored[key]) == np.shape(value) and np.allclose(stored[key], value, 1e-6)
-        for key, value in true.items()
+        np.shape(stored[key]) == np.shape(true[key]) and np.allclose(stored[key], true[key], 1e-6) for key in true
     )
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from intervalq.controllers.bounds import SCANS, Survey, floor, gap_price, survey
+from intervalq.controllers.bounds import Survey, floor, gap_price, survey
 from intervalq.controllers.certificate import Hull, Planes, Quadratic, Tube
 from intervalq.controllers.planner import MAX_ACTIVE, Model, Regulator, build_model, new_work, solve
 from intervalq.controllers.simplex import new_simplex
@@ -100,7 +100,7 @@ class Learner:
     @property
     def converged(self) -> bool:
         """Whether hardly any recent probe was wider than `fine`, or viable and outside the hull."""
-        return self._unsettled < 1.5e-3 and self._reach == 1
+        return self._unsettled < 2e-3 and self._reach == 1
 
     def draw(self, count: int) -> Floats:
         """States drawn uniformly within the limits."""
@@ -109,9 +109,9 @@ class Learner:
     def _quadratic(self, states: Floats) -> Floats:
         return (states @ self.known.P * states).sum(axis=-1)
 
-    def assess(self, states: Floats, scans: int = SCANS) -> tuple[Survey, Floats]:
+    def assess(self, states: Floats) -> tuple[Survey, Floats]:
         """Both bounds at some states, and the relative widths of those that are in the hull."""
-        found = survey(self.hull.table, self.planes.table, states, scans)
+        found = survey(self.hull.table, self.planes.table, states)
         gaps, least = found.blends[:, -1] - found.floors, self._quadratic(states) + found.floors + self.known.slack
         widths = np.where(found.covered, (gaps + self.known.slack) / least, np.nan)
         if (widths < 0).any():
@@ -176,7 +176,7 @@ class Learner:
         states = self._reach * self.random.uniform(low, high, (PROBES, n))
         # Uniform states are nearly all far out, but every flight ends near the origin.
         states[:NEAR] *= self.random.uniform(0.1, 0.7, (NEAR, 1))
-        found, widths = self.assess(states, 7 + int(np.log2(1 + self.hull.table.blocks / 32)))
+        found, widths = self.assess(states)
         covered = np.flatnonzero(found.covered)
         if len(covered):
             self._width += len(covered) / (len(covered) + 15) * (widths[covered].mean() - self._width)
@@ -196,7 +196,7 @@ class Learner:
         gaps = list(islice(viable, max(GAPS, PICKS - len(covered))))
         wide = covered[np.argsort(-widths[covered])[: PICKS - len(gaps)]]
         wide = wide[widths[wide] > self.fine]
-        self._unsettled += 0.04 * ((len(wide) / 10 + len(gaps)) / max(len(covered), 1) - self._unsettled)
+        self._unsettled += 0.04 * ((len(wide) / 20 + len(gaps)) / max(len(covered), 1) - self._unsettled)
         # A pull along the pessimistic bound's slope finds the point that lies furthest below that bound.
         pulled = 3 * states[wide] + self._along.give * found.slopes[wide] / 2
         return [(self._outward, state) for state in gaps] + [(self._along, state) for state in pulled]
