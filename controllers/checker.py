@@ -120,8 +120,8 @@ def check(certificate: Certificate, standing: Standing) -> list[str]:
     """Name each inequality of the certificate that fails. An empty list means that all its claims hold."""
     try:
         check_problem(certificate.problem, "the problem is malformed")
-    except InputError as error:
-        return [str(error)]
+    except InputError as fault:
+        return [f"(0) {fault}"]
     if malformed := list(_form(certificate)):
         return malformed
     with np.errstate(all="ignore"):  # A NaN or an overflow fails the comparison that it reaches.
@@ -199,7 +199,7 @@ def _hull(proof: Certificate, drift: Floats) -> Iterator[str]:
 
     owner = np.repeat(np.arange(len(points)), np.diff(hull.starts))
 
-    def combine(values: Floats) -> Floats:
+    def combine(values: Floats | Flags) -> Floats:
         return np.bincount(owner, hull.weights * values, len(points)).astype(float)
 
     index, sign = hull.successors // 2, 1 - 2 * (hull.successors % 2)

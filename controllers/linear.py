@@ -108,7 +108,7 @@ class LinearController(Certificate):
         if states.shape[1:] != (n,):
             names = ", ".join(self.state_names)
             raise InputError(f"states: the shape is {states.shape}. Give rows of {n} numbers: {names}.")
-        units, finite = natural_units(self.problem), np.isfinite(states).all(axis=1)
+        units, finite = natural_units(self.problem), np.isfinite(abs(states).max(axis=1))
         x = np.where(finite[:, None], states, 0.0).clip(-REACH * units[:n], REACH * units[:n])
         found = survey(*self.tables, x / units[:n])
         covered = found.covered & finite & ((x >= self.tube.low[:n]) & (x <= self.tube.high[:n])).all(axis=1)
@@ -127,8 +127,8 @@ class LinearController(Certificate):
         if failed := check(self, self.standing):
             return failed
         proof = certificate_in(self, natural_units(self.problem))
-        true = shares_of(proof.problem, proof.tube)
-        agree = all(map(_agree, (self.shares, self.tolerated), true))
+        shares, tolerated = shares_of(proof.problem, proof.tube)
+        agree = _agree(self.shares, shares) and _agree(self.tolerated, tolerated)
         return [] if agree else ["(11) the shares and the tolerated disturbances must be those of the tube"]
 
     def summary(self) -> dict[str, Any]:

@@ -82,7 +82,7 @@ class Policy:
         }
         flight = np.zeros(1, tracking.FLIGHT)
         for name, value in constants.items():
-            flight[name][(0, *map(slice, np.shape(value)))] = value
+            flight[name][tuple(slice(size) for size in (1, *np.shape(value)))] = value
         self._flight, self._given, self._action = flight[0], flight["given"][0, :n], flight["action"][0, :m]
         shared = flight, new_simplex(n, 3), hull.rows, hull.packed
         self._step = partial(tracking.step, *shared, proof.hull.starts, proof.hull.successors, proof.hull.weights, room)
