@@ -2,7 +2,8 @@
 
 Block 0 is the whole box. A split block's children are one *group* of consecutive blocks. Side 0 of a block bounds
 -Q from above and side 1 bounds Q from above, so that one rule serves both. A side is a height at the block's centre,
-and for each axis a tilt in 127ths of that axis's slope bound: a million updates make ten million blocks.
+and for each axis a tilt in 127ths of that axis's slope bound: a million updates make ten million blocks. The
+kernels take the box's `centre` as a tuple, so that their loops over the axes are unrolled.
 """
 
 import math
@@ -23,6 +24,7 @@ Groups = NDArray[np.int32]
 FULL_TILT = 127
 MAX_DEPTH = 24
 MAX_CHILDREN = 6561
+_WAITING = MAX_DEPTH + 3
 # What a group's row of `peaks` holds: the greatest width, lower bound and upper bound, and each side's greatest height.
 WIDTH, LOWER, UPPER, HEIGHT = range(4)
 
@@ -69,7 +71,18 @@ class BlockController(SlopedController):
     def _bounds(self, points: Floats) -> Floats:
         sizes, offsets = geometry(self.premises, self.splits)
         answers, stack = np.empty((len(points), 2 + sizes.shape[1] - points.shape[1])), new_stack(offsets)
-        _answer(self.heights, self.tilts, self.groups, self.peaks, sizes, offsets, stack, points, answers)
+        _answer(
+            self.heights,
+            self.tilts,
+            self.groups,
+            self.peaks,
+            sizes,
+            offsets,
+            tuple(sizes[0].tolist()),
+            stack,
+            points,
+            answers,
+        )
         return answers
 
     def _maxima(self, states: Floats) -> Floats:
@@ -77,8 +90,8 @@ class BlockController(SlopedController):
 
 
 def new_stack(offsets: Floats) -> Floats:
-    """Working memory for `maximize`."""
-    return np.empty(((MAX_DEPTH + 1) * len(offsets) + 1, 2 + offsets.shape[1]))
+    """Working memory for `maximize`: a row for each depth, then the blocks that wait, then the greedy point."""
+    return np.empty((_WAITING + (MAX_DEPTH + 1) * len(offsets) + 1, 2 + offsets.shape[1]))
 
 
 @njit(**IN_PLACE)
@@ -89,50 +102,65 @@ def maximize(
     peaks: Singles,
     sizes: Floats,
     offsets: Floats,
+    centre: tuple[float, ...],
     stack: Floats,
     points: Floats,
     row: int,
     fixed: int,
-    of_upper: float,
-) -> float:
-    """Branch and bound for the greatest `(1 - of_upper) lower + of_upper upper`, with a point's first axes fixed.
+    greedy: bool,
+) -> tuple[float, float]:
+    """Branch and bound for the greatest lower and the greatest upper bound, with a point's first axes fixed.
 
-    The best point is left in the last row of `stack`.
+    With `greedy`, the centre of the block with the best midpoint is left in the last row of `stack`. A policy keeps to
+    the centres, because the tilts come from the slope bounds more than from Q.
     """
-    axes, splits, of_lower = sizes.shape[1], int(offsets[-1, 0]) + 1, 1.0 - of_upper
-    best, top, free = -math.inf, 1, splits ** (axes - fixed)
-    stack[0, 0] = stack[0, 1] = 0.0
+    axes, splits = len(centre), int(offsets[-1, 0]) + 1
+    lower, upper, middle, free = -math.inf, -math.inf, -math.inf, splits ** (axes - fixed)
+    # Every block of one depth that is visited has the same extent in the fixed axes. That depth's row holds the first
+    # such child of a group, and the point's offsets from those blocks' centres, or in the free axes their radii.
+    top, known = _WAITING + 1, 0
+    stack[0, 0] = stack[_WAITING, 0] = stack[_WAITING, 1] = 0.0
     for axis in range(axes):
-        stack[0, 2 + axis] = stack[-1, 2 + axis] = sizes[0, axis]
-    while top:
+        stack[0, 2 + axis] = points[row, axis] - centre[axis] if axis < fixed else sizes[2, axis]
+        stack[_WAITING, 2 + axis] = stack[-1, 2 + axis] = centre[axis]
+    while top > _WAITING:
         top -= 1
-        block, depth = int(stack[top, 0]), int(stack[top, 1])
-        group = groups[block]
-        if group == 0:
-            value = of_upper * heights[block, 1] - of_lower * heights[block, 0]
+        group, depth = int(stack[top, 0]), int(stack[top, 1])
+        if group and not greedy and peaks[group, LOWER] <= lower and peaks[group, UPPER] <= upper:
+            continue
+        if depth > known:
+            known, first = depth, 0
             for axis in range(axes):
-                slope = (of_upper * tilts[block, 1, axis] - of_lower * tilts[block, 0, axis]) * sizes[1, axis]
+                radius = stack[depth, 2 + axis] = sizes[2 + depth, axis]
                 if axis < fixed:
-                    value += slope * (points[row, axis] - stack[top, 2 + axis])
-                elif of_upper != 0.5:  # A policy keeps to the centres: tilts come from the slope bounds, not from Q.
-                    value += abs(slope) * sizes[2 + depth, axis]
-                    stack[top, 2 + axis] += np.sign(slope) * sizes[2 + depth, axis]
-            if value > best:
-                best = value
+                    digit = min(max(int(0.5 * (stack[depth - 1, 2 + axis] / radius + splits)), 0), splits - 1)
+                    stack[depth, 2 + axis] = stack[depth - 1, 2 + axis] - (2 * digit + 1 - splits) * radius
+                    first = first * splits + digit
+            stack[depth, 0] = first * free
+        for axis in range(axes if greedy else 0):
+            stack[_WAITING - 1, 2 + axis] = stack[top, 2 + axis]
+        for child in range(int(stack[depth, 0]), int(stack[depth, 0]) + (free if group else 1)):
+            block = 1 + (group - 1) * len(offsets) + child if group else 0
+            target = top if groups[block] else -2
+            if groups[block]:
+                stack[top, 0], stack[top, 1] = groups[block], depth + 1
+                top += 1
+            else:
+                below, above, rise, fall = -np.float64(heights[block, 0]), np.float64(heights[block, 1]), 0.0, 0.0
                 for axis in range(axes):
-                    stack[-1, 2 + axis] = stack[top, 2 + axis]
-        elif of_lower * peaks[group, LOWER] + of_upper * peaks[group, UPPER] > best:
-            first = 0
-            for axis in range(fixed):
-                along = (points[row, axis] - stack[top, 2 + axis]) / sizes[3 + depth, axis]
-                first = first * splits + min(max(int(0.5 * (along + splits)), 0), splits - 1)
-            for k in range(free - 1, -1, -1):  # The parent's row is overwritten last.
-                child = first * free + k
-                for axis in range(axes):
-                    stack[top + k, 2 + axis] = stack[top, 2 + axis] + offsets[child, axis] * sizes[3 + depth, axis]
-                stack[top + k, 0], stack[top + k, 1] = 1 + (group - 1) * len(offsets) + child, depth + 1
-            top += free
-    return best
+                    step = sizes[1, axis] * stack[depth, 2 + axis]
+                    under, over = tilts[block, 0, axis] * step, tilts[block, 1, axis] * step
+                    if axis < fixed:
+                        below, above = below - under, above + over
+                    else:
+                        fall, rise = fall + abs(under), rise + abs(over)
+                lower, upper = max(lower, below + fall), max(upper, above + rise)
+                if greedy and below + above > middle:
+                    middle, target = below + above, -1
+            for axis in range(axes if greedy and target != -2 else 0):
+                shift = offsets[child, axis] * sizes[2 + depth, axis] if group else 0.0
+                stack[target, 2 + axis] = stack[_WAITING - 1, 2 + axis] + shift
+    return lower, upper
 
 
 @njit(**IN_PLACE)
@@ -143,15 +171,15 @@ def _answer(
     peaks: Singles,
     sizes: Floats,
     offsets: Floats,
+    centre: tuple[float, ...],
     stack: Floats,
     points: Floats,
     answers: Floats,
 ) -> None:
     fixed = points.shape[1]
     for row in range(len(points)):
-        for k, of_upper in enumerate((0.0, 1.0, 0.5)):
-            value = maximize(heights, tilts, groups, peaks, sizes, offsets, stack, points, row, fixed, of_upper)
-            if k < 2:
-                answers[row, k] = value
-        for axis in range(fixed, sizes.shape[1]):
+        answers[row, 0], answers[row, 1] = maximize(
+            heights, tilts, groups, peaks, sizes, offsets, centre, stack, points, row, fixed, fixed < len(centre)
+        )
+        for axis in range(fixed, len(centre)):
             answers[row, 2 + axis - fixed] = stack[-1, 2 + axis]

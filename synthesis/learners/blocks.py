@@ -51,11 +51,21 @@ class Blocks:
         self._scalars = np.array([premises.discount, premises.least, premises.most, 0, width, width, 0, 0])
         self.point = premises.box.low[None].copy()
         # Row 0 is the block that holds `point`, and rows 1 and 2 are the box; the rest is for `_narrow`.
-        work = np.zeros((3 + 2 * splits, 2 + axes))
+        work = np.zeros((3 + 2 * splits + len(offsets), 2 + axes))
         work[:3, 2:] = sizes[0], premises.box.low, premises.box.high
         work[1, 0] = sum(1 << int(axis) for axis in np.flatnonzero(premises.states.periodic))
         queue = np.zeros((capacity + 1, 4 + axes))
-        self._arrays = (*self._tree, sizes, offsets, new_stack(offsets), queue, work, self._scalars, self.point)
+        self._arrays = (
+            *self._tree,
+            sizes,
+            tuple(sizes[0].tolist()),
+            offsets,
+            new_stack(offsets),
+            queue,
+            work,
+            self._scalars,
+            self.point,
+        )
 
     def update(self, outcome: Floats) -> int:
         return _update(*self._arrays, outcome)
@@ -76,10 +86,12 @@ class Blocks:
 
 
 @njit(forceinline=True, **IN_PLACE)
-def _extremes(heights: Singles, tilts: Tilts, sizes: Floats, block: int, depth: int) -> tuple[float, float, float]:
+def _extremes(
+    heights: Singles, tilts: Tilts, sizes: Floats, centre: tuple[float, ...], block: int, depth: int
+) -> tuple[float, float, float]:
     """How far a leaf's width, lower bound and upper bound rise from its centre to their best corners."""
     width = lower = upper = 0.0
-    for axis in range(sizes.shape[1]):
+    for axis in range(len(centre)):
         rise = sizes[1, axis] * sizes[2 + depth, axis]
         below, above = float(tilts[block, 0, axis]), float(tilts[block, 1, axis])
         width, lower, upper = width + abs(below + above) * rise, lower + abs(below) * rise, upper + abs(above) * rise
@@ -88,7 +100,15 @@ def _extremes(heights: Singles, tilts: Tilts, sizes: Floats, block: int, depth: 
 
 @njit(**IN_PLACE)
 def _summarize(
-    heights: Singles, tilts: Tilts, groups: Groups, peaks: Singles, sizes: Floats, children: int, group: int, depth: int
+    heights: Singles,
+    tilts: Tilts,
+    groups: Groups,
+    peaks: Singles,
+    sizes: Floats,
+    centre: tuple[float, ...],
+    children: int,
+    group: int,
+    depth: int,
 ) -> None:
     width, lower, upper, below, above = -math.inf, -math.inf, -math.inf, -math.inf, -math.inf
     for block in range(1 + (group - 1) * children, 1 + group * children):
@@ -98,7 +118,7 @@ def _summarize(
             upper = max(upper, peaks[own, UPPER])
             below, above = max(below, peaks[own, HEIGHT]), max(above, peaks[own, HEIGHT + 1])
         else:
-            wider, higher, highest = _extremes(heights, tilts, sizes, block, depth)
+            wider, higher, highest = _extremes(heights, tilts, sizes, centre, block, depth)
             under, over = np.float64(heights[block, 0]), np.float64(heights[block, 1])
             width, lower, upper = (
                 max(width, under + over + wider),
@@ -117,6 +137,7 @@ def _narrow(
     groups: Groups,
     peaks: Singles,
     sizes: Floats,
+    centre: tuple[float, ...],
     offsets: Floats,
     queue: Floats,
     work: Floats,
@@ -130,83 +151,98 @@ def _narrow(
     a side if it is lower at the centre. A row of `queue` is a group, its depth, its parent's row, whether it changed,
     and its centre. The root is handled as a group of one.
     """
-    axes, splits, children = sizes.shape[1], int(offsets[-1, 0]) + 1, len(offsets)
+    axes, splits, children = len(centre), int(offsets[-1, 0]) + 1, len(offsets)
     tolerance, at, end = 1e-7 * (scalars[_MOST] - scalars[_LEAST]), 0, 1
+    last = len(work) - 1
     queue[0, 0] = queue[0, 1] = queue[0, 3] = 0.0
     for axis in range(axes):
-        queue[0, 4 + axis] = sizes[0, axis]
+        queue[0, 4 + axis] = centre[axis]
     while at < end:
         group, depth = int(queue[at, 0]), int(queue[at, 1])
-        for axis in range(axes):  # The chords depend on one axis each, so the children share them.
+        parts, count, share, reach = splits if group else 1, 1, 1.0, 0.0
+        work[-1, 0] = 0.0
+        for axis in range(axes):  # The chords depend on one axis each, so their heights are sums over the axes.
             radius = sizes[2 + depth, axis]
-            for digit in range(splits):
-                off = (point[0, axis] - queue[at, 4 + axis]) / radius - (2 * digit + 1 - splits if group else 0)
+            place, unit = (point[0, axis] - queue[at, 4 + axis]) / radius, radius * sizes[1, axis]
+            # A pyramid's least rise over a block is at most `reach` below its chord's centre.
+            share, reach = share * radius / sizes[2, axis], reach + (FULL_TILT + 1) * unit
+            for digit in range(parts):
+                off = place - (2 * digit + 1 - parts)
                 exact = -FULL_TILT * min(max(off, -1.0), 1.0)
-                tilt = np.rint(exact)
-                rise = FULL_TILT * max(abs(off), 1.0) + abs(tilt - exact)
-                work[3 + digit, axis], work[3 + splits + digit, axis] = rise * radius * sizes[1, axis], tilt
-        share = float(children) ** -depth
-        for child in range(children if group else 1):
-            block, rise = 1 + (group - 1) * children + child if group else 0, 0.0
-            for axis in range(axes):
-                rise += work[3 + ((int(offsets[child, axis]) + splits) >> 1), axis]
+                tilt = work[3 + splits + digit, axis] = np.rint(exact)
+                work[3 + digit, axis] = unit * (FULL_TILT * max(abs(off), 1.0) + abs(tilt - exact))
+            for k in range(count - 1, -1, -1):
+                base = work[last - k, 0]
+                for digit in range(parts):
+                    work[last - k * parts - digit, 0] = base + work[3 + digit, axis]
+            count *= parts
+        first = 1 + (group - 1) * children if group else 0
+        for child in range(count):
+            block, rise = np.uint64(first + child), work[np.uint64(last - child), 0]
             own = groups[block]
             if own:
-                for axis in range(axes):  # The pyramid's least rise over the block is at least this.
-                    rise -= (FULL_TILT + 1) * sizes[1, axis] * sizes[2 + depth, axis]
-                if apexes[0] + rise < peaks[own, HEIGHT] or apexes[1] + rise < peaks[own, HEIGHT + 1]:
+                if min(apexes[0] - peaks[own, HEIGHT], apexes[1] - peaks[own, HEIGHT + 1]) + rise < reach:
                     queue[end, 0], queue[end, 1], queue[end, 2], queue[end, 3] = own, depth + 1, at, 0.0
                     for axis in range(axes):
                         shift = offsets[child, axis] * sizes[2 + depth, axis] if group else 0.0
                         queue[end, 4 + axis] = queue[at, 4 + axis] + shift
                     end += 1
                 continue
-            narrowed = False
+            if min(apexes[0] - heights[block, 0], apexes[1] - heights[block, 1]) + rise >= 0.0:
+                continue
             for side in range(2):
                 height = apexes[side] + rise
                 height += _SINGLE * abs(height)
                 if height < heights[block, side] - tolerance:
                     scalars[_MEAN] -= share * (heights[block, side] - height)
-                    heights[block, side], narrowed = height, True
+                    heights[block, side], queue[at, 3] = height, 1.0
                     for axis in range(axes):
                         tilts[block, side, axis] = work[3 + splits + ((int(offsets[child, axis]) + splits) >> 1), axis]
-            if narrowed:
-                queue[at, 3] = 1.0
-                narrowest = heights[block, 0] + heights[block, 1] - _extremes(heights, tilts, sizes, block, depth)[0]
-                if narrowest < -10 * tolerance:
-                    middle = 0.5 * (heights[block, 1] - heights[block, 0])
-                    scalars[_CROSSED_LOWER], scalars[_CROSSED_UPPER] = middle - narrowest / 2, middle + narrowest / 2
+            spread = _extremes(heights, tilts, sizes, centre, first + child, depth)[0]
+            narrowest = heights[block, 0] + heights[block, 1] - spread
+            if narrowest < -10 * tolerance:
+                middle = 0.5 * (heights[block, 1] - heights[block, 0])
+                scalars[_CROSSED_LOWER], scalars[_CROSSED_UPPER] = middle - narrowest / 2, middle + narrowest / 2
         at += 1
     for at in range(end - 1, 0, -1):
         if queue[at, 3]:
-            _summarize(heights, tilts, groups, peaks, sizes, children, int(queue[at, 0]), int(queue[at, 1]))
+            _summarize(heights, tilts, groups, peaks, sizes, centre, children, int(queue[at, 0]), int(queue[at, 1]))
             queue[int(queue[at, 2]), 3] = 1.0
     return queue[0, 3] > 0.0
 
 
 @njit(**IN_PLACE)
 def _propose(
-    heights: Singles, tilts: Tilts, groups: Groups, peaks: Singles, sizes: Floats, offsets: Floats, work: Floats,
+    heights: Singles,
+    tilts: Tilts,
+    groups: Groups,
+    peaks: Singles,
+    sizes: Floats,
+    centre: tuple[float, ...],
+    offsets: Floats,
+    work: Floats,
     point: Floats,
-) -> float:  # fmt: skip
+) -> float:
     """Move `point` to the widest corner of the widest leaf, note that leaf in `work`, and return the width there."""
     block, depth = np.int64(0), np.int64(0)
-    for axis in range(sizes.shape[1]):
-        work[0, 2 + axis] = sizes[0, axis]
-    widest = heights[0, 0] + heights[0, 1] + _extremes(heights, tilts, sizes, block, depth)[0]
+    for axis in range(len(centre)):
+        work[0, 2 + axis] = centre[axis]
+    widest = heights[0, 0] + heights[0, 1] + _extremes(heights, tilts, sizes, centre, block, depth)[0]
     while groups[block]:
         first, widest, depth = 1 + (groups[block] - 1) * len(offsets), -math.inf, depth + 1
         for child in range(first, first + len(offsets)):
             if groups[child]:
                 width = np.float64(peaks[groups[child], WIDTH])
             else:
-                width = heights[child, 0] + heights[child, 1] + _extremes(heights, tilts, sizes, child, depth)[0]
+                width = (
+                    heights[child, 0] + heights[child, 1] + _extremes(heights, tilts, sizes, centre, child, depth)[0]
+                )
             if width > widest:
                 widest, block = width, np.int64(child)
-        for axis in range(sizes.shape[1]):
+        for axis in range(len(centre)):
             work[0, 2 + axis] += offsets[block - first, axis] * sizes[2 + depth, axis]
     work[0, 0], work[0, 1] = block, depth
-    for axis in range(sizes.shape[1]):
+    for axis in range(len(centre)):
         towards = 1.0 if float(tilts[block, 0, axis]) + float(tilts[block, 1, axis]) > 0 else -1.0
         corner = work[0, 2 + axis] + towards * sizes[2 + depth, axis]
         point[0, axis] = min(max(corner, work[1, 2 + axis]), work[2, 2 + axis])
@@ -220,6 +256,7 @@ def _update(
     groups: Groups,
     peaks: Singles,
     sizes: Floats,
+    centre: tuple[float, ...],
     offsets: Floats,
     stack: Floats,
     queue: Floats,
@@ -234,10 +271,12 @@ def _update(
         if int(work[1, 0]) >> axis & 1 and not low <= x <= high:
             x = low + (x - low) % (high - low)
         outcome[0, axis] = min(max(x, low), high)
-    lower = max(maximize(heights, tilts, groups, peaks, sizes, offsets, stack, outcome, row, n, 0.0), least)
-    upper = min(maximize(heights, tilts, groups, peaks, sizes, offsets, stack, outcome, row, n, 1.0), most)
+    lower, upper = maximize(
+        heights, tilts, groups, peaks, sizes, offsets, centre, stack, outcome, row, n, np.bool_(False)
+    )
+    lower, upper = max(lower, least), min(upper, most)
     apexes = -(outcome[0, n] + scalars[_DISCOUNT] * lower), outcome[0, n] + scalars[_DISCOUNT] * upper
-    if not _narrow(heights, tilts, groups, peaks, sizes, offsets, queue, work, scalars, point, apexes):
+    if not _narrow(heights, tilts, groups, peaks, sizes, centre, offsets, queue, work, scalars, point, apexes):
         block, depth, group = int(work[0, 0]), int(work[0, 1]), int(scalars[_GROUPS]) + 1
         if group == len(peaks):
             return FULL
@@ -247,7 +286,7 @@ def _update(
             new = 1 + (group - 1) * len(offsets) + child
             for side in range(2):
                 height = np.float64(heights[block, side])
-                for axis in range(sizes.shape[1]):
+                for axis in range(len(centre)):
                     tilts[new, side, axis] = tilts[block, side, axis]
                     height += tilts[block, side, axis] * sizes[1, axis] * offsets[child, axis] * sizes[3 + depth, axis]
                 heights[new, side] = height + _SINGLE * abs(height)
@@ -256,16 +295,16 @@ def _update(
         above, level = np.int64(0), 0
         while above != block:
             queue[level, 0], child = groups[above], 0
-            for axis in range(sizes.shape[1]):
+            for axis in range(len(centre)):
                 splits = int(offsets[-1, 0]) + 1
                 along = (work[0, 2 + axis] - work[1, 2 + axis]) / (2 * sizes[3 + level, axis])
                 child = child * splits + int(along) % splits
             above, level = 1 + (groups[above] - 1) * len(offsets) + child, level + 1
         queue[level, 0] = group
         for up in range(level, -1, -1):
-            _summarize(heights, tilts, groups, peaks, sizes, len(offsets), int(queue[up, 0]), up + 1)
-        _narrow(heights, tilts, groups, peaks, sizes, offsets, queue, work, scalars, point, apexes)
+            _summarize(heights, tilts, groups, peaks, sizes, centre, len(offsets), int(queue[up, 0]), up + 1)
+        _narrow(heights, tilts, groups, peaks, sizes, centre, offsets, queue, work, scalars, point, apexes)
     if scalars[_CROSSED_LOWER] > scalars[_CROSSED_UPPER]:
         return INVERTED
-    scalars[_WIDEST] = _propose(heights, tilts, groups, peaks, sizes, offsets, work, point)
+    scalars[_WIDEST] = _propose(heights, tilts, groups, peaks, sizes, centre, offsets, work, point)
     return CONVERGED if scalars[_WIDEST] < 1e-5 * max(abs(least), abs(most)) else GO_ON

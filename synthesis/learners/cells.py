@@ -114,10 +114,14 @@ class _Sweeper:
         lower, upper = self._level.heights
         slack = 0.01 * (1 - model.discount) * abs(float(grid.shares @ (upper - lower))) + 1e-300
         successors = grid.locate(model.step(grid.boxes[0], grid.options[0][self._level.tables.policy])[0])
+        reach = 1.0
         for turn in range(60, -1, -1):
-            self._sweep(self._order, inf, slack=slack)
-            if self._changes.max() <= (2 if time.thread_time() < deadline else 5) * slack or not turn:
+            self._sweep(self._order, reach if turn else inf, slack=slack)
+            left = self._changes.max() / slack
+            if not turn or (reach == inf and left <= (3 if time.thread_time() < deadline else 5)):
                 break
+            if left < 20:  # Only a sweep over every piece can end this, but such sweeps are dear.
+                reach = inf
             for _ in range(40):  # Follow each move back through the cells that probably lead to it.
                 moved = self._changes > 0
                 urgent = moved | maximum_filter(moved.reshape(grid.shape), 5).ravel()[successors]
