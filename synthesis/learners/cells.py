@@ -28,6 +28,7 @@ _MAX_BYTES = 600e6
 _FIRST_CELLS = 1000
 _GROWTH = 5
 _ROUNDS = 6
+_MAX_ACTIONS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,7 +133,7 @@ class _Sweeper:
 
 
 def _regrid(level: _Level, cells: float) -> tuple[Floats, ...]:
-    """Edges for about that many cells, which minimize the sum of visits x curvature x spacing squared."""
+    """Edges for about that many cells, which are closer where the policy goes often and the value bends."""
     grid, model = level.grid, level.grid.model
     visits, states = np.zeros(len(level.values)), model.states.sample(1000)
     for step in range(min(int(3 / (1 - model.discount)), 100)):
@@ -144,10 +145,10 @@ def _regrid(level: _Level, cells: float) -> tuple[Floats, ...]:
     for axis, edges in enumerate(grid.edges):
         bend = np.abs(np.gradient(slopes[:, axis].reshape(grid.shape), (edges[1:] + edges[:-1]) / 2, axis=axis))
         loss = np.moveaxis(visits * bend, axis, 0).reshape(grid.shape[axis], -1).sum(axis=1)
-        density = gaussian_filter1d(np.cbrt(loss / np.diff(edges)), 1, mode="nearest") + 1e-30
+        density = gaussian_filter1d(np.sqrt(loss / np.diff(edges)), 1, mode="nearest") + 1e-30
         density += 0.5 * np.average(density, weights=np.diff(edges))
         masses.append(np.concatenate([[0], np.cumsum(density * np.diff(edges))]))
-    # The optimum has a power of 1.5, but the safe set needs resolution where the value does not.
+    # The axes are kept fairly even, because the safe set needs resolution where the value does not.
     shares = 0.5 * np.log([mass[-1] for mass in masses])
     shares = np.clip(shares - shares.mean(), -0.5, 0.5)
     counts = np.exp(shares - shares.mean()) * cells ** (1 / len(masses))
@@ -234,6 +235,8 @@ def _learn(model: KnownModel, updates: float, seconds: float) -> Result[CellCont
 
 def cells(model: KnownModel, updates: float, seconds: float) -> Result[CellController]:
     """Learn on the finest grid that fits the budgets and the memory. `updates` is the number of cells."""
+    if len(model.actions) > _MAX_ACTIONS:
+        raise InputError(f"{model.name}: cells takes at most {_MAX_ACTIONS} actions. Fix the others, or combine them.")
     _warm_up(len(model.states))
     return _learn(model, updates, seconds)
 
