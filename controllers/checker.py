@@ -177,11 +177,14 @@ def _tube(proof: Certificate, error: Response, drift: Floats, standing: Standing
     yield from _require(scales >= 0, "(2) the scales must not be negative")
     needed = UP * tube.disturbance_scale * error.growth.max(axis=0)
     yield from _require(needed <= tube.margin, "(2) each margin must cover the worst error", "limit")
+    yield from _require(needed.any() or not tube.margin.any(), "(2) with no uncertainty there must be no margin")
     sides = zip(("low", "high"), (-tube.low, tube.high), (-problem.low, problem.high), problem.reserved, strict=True)
     for side, nominal, limit, reserved in sides:
         taken = tube.margin + tube.reserve_scale * reserved
         fits = (nominal > drift) & (np.where(taken == 0, nominal, UP * (nominal + taken)) <= limit)
-        yield from _require(fits, f"(3) each {side} limit must be shrunk by its margin and reserves", "limit")
+        # Shrinking by more is safe, but the value bounds would then be those of another problem.
+        fits &= np.where(taken == 0, nominal, (1 + 1e-6) * (nominal + taken)) >= limit
+        yield from _require(fits, f"(3) each {side} limit must be shrunk by just its margin and reserves", "limit")
     if standing == Standing.CERTIFIED:
         yield from _require(scales >= 1, "(4) a certified controller must cover the whole disturbance and reserves")
     elif standing == Standing.STATISTICAL:

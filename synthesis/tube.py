@@ -146,6 +146,8 @@ def fit_tube(problem: LinearProblem, stable: Floats) -> tuple[Tube, Standing]:
         standing, margin = Standing.BEST_EFFORT, FALLBACK * worst / (worst / room).max()
     margin = margin + min(SPARE, (margin / room).max() / 10) * (room - margin).clip(max=1)
     scale = 1.0 if standing == Standing.CERTIFIED else float((margin / np.maximum(worst, 1e-300)).min())
-    inward = np.where(margin + below + above > 0, margin + 4 * (UP - 1) * np.maximum(-problem.low, problem.high), 0.0)
-    tube = Tube(gain, margin, low + inward, high - inward, scale, reserve_scale)
+    # Each side gives up a hair more, for the checker's outward rounding.
+    low = low + margin - 4 * (UP - 1) * problem.low * (margin + below > 0)
+    high = high - margin - 4 * (UP - 1) * problem.high * (margin + above > 0)
+    tube = Tube(gain, margin, low, high, scale, reserve_scale)
     return tube, standing if reserve_scale == 1 else Standing.BEST_EFFORT

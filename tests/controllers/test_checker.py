@@ -51,6 +51,7 @@ def test_an_honest_certificate_holds(robust_controller):
         ("problem.states.weight", at(0, times(1.001)), 9),
         ("problem.actions.weight", times(0.99), 9),
         ("problem.states.high", at(0, times(1 - 1e-6)), 3),
+        ("problem.states.high", at(0, times(1.001)), 3),
         ("problem.actions.low", times(1 - 1e-6), 3),
         ("problem.estimation_error", times(1.5), 2),
         ("problem.disturbances.0.bound", times(1.2), 2),

@@ -188,6 +188,12 @@ def test_resuming_from_another_problem_is_refused(cart_problem, cart_controller)
         train(replace(cart_problem, B=0.9 * cart_problem.B), experiments=5, resume=cart_controller)
 
 
+def test_resuming_with_wider_limits_is_refused(cart_problem, cart_controller):
+    wider = replace(cart_problem, actions=replace(cart_problem.actions, high=np.array([0.51])))
+    with pytest.raises(InputError, match=r"cannot resume.*\(3\)"):
+        train(wider, experiments=5, resume=cart_controller)
+
+
 def test_training_stops_at_a_target(cart_problem):
     controller = train(cart_problem, width=0.01, coverage=0.98, experiments=5000)
     answers = controller.query(np.random.default_rng(0).uniform(-1, 1, (500, 2)))
