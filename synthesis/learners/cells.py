@@ -145,7 +145,7 @@ def _regrid(level: _Level, cells: float) -> tuple[Floats, ...]:
     for axis, edges in enumerate(grid.edges):
         bend = np.abs(np.gradient(slopes[:, axis].reshape(grid.shape), (edges[1:] + edges[:-1]) / 2, axis=axis))
         loss = np.moveaxis(visits * bend, axis, 0).reshape(grid.shape[axis], -1).sum(axis=1)
-        density = gaussian_filter1d(np.sqrt(loss / np.diff(edges)), 1, mode="nearest") + 1e-30
+        density = gaussian_filter1d(np.cbrt(loss / np.diff(edges)), 1, mode="nearest") + 1e-30
         density += 0.5 * np.average(density, weights=np.diff(edges))
         masses.append(np.concatenate([[0], np.cumsum(density * np.diff(edges))]))
     # The axes are kept fairly even, because the safe set needs resolution where the value does not.
