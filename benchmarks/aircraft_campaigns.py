@@ -29,4 +29,6 @@ def row(name: str, folder: Path) -> list[object]:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         rows = [row(name, Path(scratch)) for name in sys.argv[1:] or CAMPAIGNS]
-    table(["plant", "failures", "runs", "lost", "of which the oracle survives", "right", "median s to select"], rows)
+    table(
+        ["plant", "stored models", "runs", "lost", "of which the oracle survives", "right", "median s to select"], rows
+    )

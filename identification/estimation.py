@@ -49,7 +49,7 @@ class Recording:
     altitude: float
     idle: Floats
     signs: Floats
-    felt: Floats
+    felt: list[bool]
     constants: Floats
 
     def excited(self, lateral: bool) -> bool:
@@ -106,7 +106,7 @@ def survey(log: Log, airframe: Airframe) -> Recording:
     constants[UNKNOWN][u.gains] = 0
     constants[OFFSET] -= airframe.derivatives(airframe.alpha)[:, af.BY_SURFACE :] @ (signs * medians)[:count]
     pieces = [replace(piece, effectors=piece.effectors * signs) for piece in pieces]
-    return Recording(u, pieces, airspeed, altitude, idle, signs[:count], clear.any(axis=0), constants)
+    return Recording(u, pieces, airspeed, altitude, idle, signs[:count], [bool(c.any()) for c in clear.T], constants)
 
 
 def estimate(recording: Recording, free: Floats) -> tuple[Floats, Floats, float]:

@@ -3,7 +3,7 @@
 import itertools
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -91,7 +91,7 @@ class Log:
             )
         return name
 
-    def remarks(self, airframe: Airframe, signs: Floats, felt: Floats) -> Iterator[str]:
+    def remarks(self, airframe: Airframe, signs: Floats, felt: Sequence[bool]) -> Iterator[str]:
         """What a user should know about how the log was taken. `signs` and `felt` are per surface."""
         names = airframe.effector_names
         if self.absent:
@@ -172,7 +172,8 @@ def read_log(path: str | os.PathLike[str], airframe: Airframe, columns: ColumnMa
             f"{path}: it has {len(table.lines)} of the {MIN_ROWS} rows that a log needs. Give a longer one."
         )
     values = {name: np.full(len(table.lines), value) for name, value in held.items()}
-    labels, signed = {}, set(held)
+    labels: dict[str, str] = {}
+    signed = set(held)
     for label, column in table.values.items():
         name, size, sign = mapped.get(label) or free[label]
         if name in labels:

@@ -25,13 +25,13 @@ MAX_MAT_BYTES = 100_000_000
 
 class ModelTable(Table):
     python: str | None = None
-    arguments: dict[str, float | str] = Field({})
+    arguments: dict[str, float | str] = Field(default_factory=dict)
     mat: str | None = None
     A: str = "A"
     B: str = "B"
     jsbsim: str | None = None
-    states: list[str] = Field([], max_length=MAX_SIGNALS)
-    inputs: list[str] = Field([], max_length=MAX_SIGNALS)
+    states: list[str] = Field(default_factory=list, max_length=MAX_SIGNALS)
+    inputs: list[str] = Field(default_factory=list, max_length=MAX_SIGNALS)
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

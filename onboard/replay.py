@@ -72,7 +72,10 @@ def replay(
     bank = database.banks[record.nearest({b.name: (b.trim.state[af.SPEED], b.trim.state[af.ALTITUDE]) for b in banks})]
     a = bank.airframe
     if any(record.commanded[: a.surface_count]):
-        pieces, notes = record.pieces(a.surface_count), record.remarks(a, *np.ones((2, a.surface_count)))
+        pieces, notes = (
+            record.pieces(a.surface_count),
+            record.remarks(a, np.ones(a.surface_count), [True] * a.surface_count),
+        )
     else:
         recording = survey(at_density(record, a, None), a)
         pieces, notes = zeroed(recording), record.remarks(a, recording.signs, recording.felt)

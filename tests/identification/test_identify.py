@@ -74,7 +74,7 @@ def test_the_true_derivatives_are_found_within_their_uncertainty(found):
 def test_the_true_modes_are_found(found, truth):
     true = modes(linearize(truth, trim(truth, truth.altitude, found.airspeed)).A)
     for name in "dutch_roll", "short_period":
-        assert found.modes[name] == pytest.approx(true[name], rel=0.03)
+        assert abs(found.modes[name] - true[name]) < min(2 * abs(found.mode_sigmas[name]), 0.05 * abs(true[name]))
         assert found.start_modes[name] != pytest.approx(true[name], rel=0.1)
     assert found.fit.identified["all"] < 0.3 * found.fit.start["all"]
 

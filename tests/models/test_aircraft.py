@@ -172,6 +172,13 @@ def test_init_writes_a_fleet_that_has_every_controller_and_overwrites_nothing(tm
     assert aircraft.read_text() == "mine" and not fleet.exists()
 
 
+def test_a_cut_off_mat_file_gets_a_message(tmp_path):
+    from_mat(tmp_path)
+    (tmp_path / "model.mat").write_bytes((tmp_path / "model.mat").read_bytes()[:300])
+    with pytest.raises(InputError, match=r"model\.mat"):
+        read_aircraft(linear_747(mat="model.mat", states=STATES, inputs=INPUTS), tmp_path)
+
+
 def swapped(labels, old, new):
     return [new if label == old else label for label in labels]
 
