@@ -19,7 +19,7 @@ from intervalq.models.filter_noise import CALMEST, first_variances, frame_varian
 from intervalq.models.process import BIASES, GUSTS, PARAMETERS, observation, transition
 from intervalq.models.signature import parameter_sizes
 
-ALARM_EVIDENCE = 13.0  # A log-likelihood ratio.
+ALARM_EVIDENCE = 12.0  # A log-likelihood ratio.
 SURPRISE = 55.0  # The chi-square of 13 innovations that healthy flight passes once in two million frames.
 JUMP_SIGMAS = 15.0
 MOST_ISOLATED = 4  # With more sensors out than this, a surprise is blamed on the filter, which starts again.

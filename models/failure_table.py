@@ -70,7 +70,8 @@ class FailureTable(EffectTable):
 
     @model_validator(mode="after")
     def _sound(self) -> Self:
-        for table in [self, *self.others]:
+        self.check()
+        for table in self.others:
             table.check()
         if any(len(table.severities()) > 1 for table in self.others):
             raise ValueError('only the first effect can be a sweep. Give each effect under "with" one value.')

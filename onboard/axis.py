@@ -29,6 +29,9 @@ _RESIDUAL, _ESTIMATE, _GUST, _SET_POINT, _ENVELOPE = (
 )
 _STANDING_BITS = {Standing.CERTIFIED: 0, Standing.STATISTICAL: BITS[Status.STATISTICAL]}
 
+# Holding the set point back is worth its sluggishness only while the steps are certified, or soon will be again.
+_PASSING = _GUST | _ENVELOPE
+
 SMOOTHING_FRAMES = 2.5  # The time constant of the known offset.
 
 # Rows of `Wiring.bounds`, and of `Wiring.memory`.
@@ -119,7 +122,7 @@ class AxisPilot:
         self.strayed, inverted = self.monitor.step(ekf.x, ekf.P, ekf.P_prior, self._now, self._used, self._given)
         _command(wiring, steady.patterns, action, commands)
         reasons |= self._standing | _RESIDUAL * self.strayed | BITS[Status.INVERSION] * inverted
-        self._fresh, self._governed = False, inside and not (self._standing or reasons & _RESIDUAL)
+        self._fresh, self._governed = False, inside and not reasons & ~_PASSING
         return reasons if inside else reasons | BITS[Status.OUTSIDE]
 
 

@@ -14,7 +14,7 @@ from intervalq.models.bank import AXES, Bank
 from intervalq.models.probing import probe_steps
 from intervalq.onboard.announcer import Announcer, advice
 from intervalq.onboard.axis import BITS
-from intervalq.onboard.guidance import Guidance, bank_for_heading, path_for_altitude
+from intervalq.onboard.guidance import Guidance, bank_for_heading, dive_for_speed, path_for_altitude
 from intervalq.onboard.laws import ControlLaw
 from intervalq.onboard.observer import Observer
 from intervalq.onboard.status import Kind, Status
@@ -57,15 +57,17 @@ class Engagement:
             bank, reasons = 0.0, reasons | BITS[Status.STALL]
         wanted = law.airspeed if airspeed is None else max(airspeed, law.airspeed) if self.selected else airspeed
         self._guidance.follow(wanted, path, bank, law.advice)
-        return reasons | self._fly(self._guidance.airspeed * true_per_equivalent(min(height, 20000.0)) - law.speed)
+        per_equivalent, guidance = true_per_equivalent(min(height, 20000.0)), self._guidance
+        dive = dive_for_speed(speed / per_equivalent, law.advice)
+        return reasons | self._fly(guidance.airspeed * per_equivalent - law.speed, guidance.path + dive, guidance.bank)
 
-    def _fly(self, faster: float) -> int:
+    def _fly(self, faster: float, path: float, bank: float) -> int:
         """Set `action`, for a true airspeed `faster` than the trim. Returns the reasons against certifying."""
-        ekf, law, guidance, warn = self.observer.filter, self._law, self._guidance, self.announcer.warn
+        ekf, law, warn = self.observer.filter, self._law, self.announcer.warn
         wanted = 1.0 if self.observer.identifying else RESTING_PROBE
         self._level = level = self._level + min(max(wanted - self._level, -1 / PROBE_FRAMES), 1 / PROBE_FRAMES)
         commands, change, reasons = law.trim.commands.copy(), self.observer.selector.change, 0
-        goals = (faster, guidance.path), (0.0, guidance.bank)
+        goals = (faster, path), (0.0, bank)
         for name, pilot, (first, second) in zip(AXES, law.pilots, goals, strict=True):
             own = pilot.step(ekf, change, first, second, self._waves, level, commands)
             if own & BITS[Status.INVERSION]:

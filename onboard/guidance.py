@@ -8,6 +8,7 @@ from intervalq.models.bank import Advice, Assumptions
 STALL_FACTOR = 1.03  # No speed is commanded below this multiple of the least at which the aircraft trims.
 MOST_BANK = math.radians(30)
 MOST_PATH = math.radians(10)
+DIVE_SECONDS = 6.0  # Below that least speed, height is traded to make it up in this time.
 HOLD_SECONDS = 20.0  # The time constant of the heading and altitude holds.
 
 
@@ -20,6 +21,11 @@ def bank_for_heading(error: float, speed: float, straight: float, most: float) -
 def path_for_altitude(error: float, speed: float, most: float) -> float:
     """The flight path angle that climbs by `error`."""
     return _within(error / (HOLD_SECONDS * speed), most)
+
+
+def dive_for_speed(airspeed: float, advice: Advice) -> float:
+    """The change of flight path for an aircraft that is too slow to trim, and would stall if it held its path."""
+    return _within(min(airspeed - advice.min_airspeed, 0.0) / (GRAVITY * DIVE_SECONDS), MOST_PATH)
 
 
 class Guidance:

@@ -7,6 +7,7 @@ from numba import njit
 
 from intervalq.identification.changes import Watches
 from intervalq.identification.ekf import AircraftFilter
+from intervalq.models import airframe as af
 from intervalq.models.arrays import Floats
 from intervalq.models.bank import Bank
 from intervalq.models.process import PARAMETERS
@@ -40,7 +41,7 @@ class Observer:
     def __init__(self, bank: Bank, first: Floats, commands: Floats) -> None:
         self.filter, self.selector = AircraftFilter(bank, first, commands), Selector(bank)
         self.doubted, self.since_alarm, self._doubted_for = False, math.inf, 0.0
-        self._looks = 0
+        self._looks, self._linear_alpha = 0, 0.6 * bank.trim.state[af.ALPHA] + 0.4 * bank.airframe.stall_alpha
 
     @property
     def identifying(self) -> bool:
@@ -73,6 +74,8 @@ class Observer:
         self.doubted = lead > SENSOR_MARGIN / 2 and misfit < 2 * UNKNOWN
         # Damage that is still developing has explained part of the readings too, short of an alarm.
         sure = lead - 2 * max(ekf.evidence - 3, 0) > SENSOR_MARGIN and gap > SENSOR_GAP and misfit < UNKNOWN
+        # Near the stall the model is the first suspect, and the vane is the sensor that can least be spared.
+        sure = sure and ekf.x[af.ALPHA] < self._linear_alpha
         self._doubted_for = self._doubted_for + ekf.dt if sure else 0.0
         if self._doubted_for > SENSOR_DWELL:
             ekf.isolate(watch // 2, watch, size)

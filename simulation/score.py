@@ -43,27 +43,29 @@ class Score:
 
 
 def _beyond_limits(flight: Flight, scenario: Scenario, database: Database) -> Flags:
-    """The frames at which the true flow angles, rates, attitude or airspeed are outside a scenario's limits."""
-    beyond = np.zeros(len(flight.time), dtype=bool)
+    """For each frame and each of the eight motions, whether the truth is outside a scenario's limits."""
+    beyond = np.zeros((len(flight.time), 8), dtype=bool)
     for number, axis in enumerate(AXES):
         controller = database.controllers.get(scenario.controllers.get(axis, ""))
         if scenario.trim is None or not isinstance(controller, LinearController):
             return _beyond_limits(flight, flight.bank.scenarios[0], database)
         rows, limits = slice(4 * number, 4 * number + 4), controller.problem.states
         departure = flight.truth[:, rows] - scenario.trim.state[rows]
-        beyond |= ((departure < limits.low[:4]) | (departure > limits.high[:4])).any(axis=1)
+        beyond[:, rows] = (departure < limits.low[:4]) | (departure > limits.high[:4])
     return beyond
 
 
 def score(flight: Flight, database: Database) -> Score:
     bank, struck = flight.bank, flight.trial.failure_time
     after = flight.time >= min(struck, flight.time[-1])
-    beyond = _beyond_limits(flight, bank.scenarios[bank.names.index(flight.right[0])], database) & after
+    outside = _beyond_limits(flight, bank.scenarios[bank.names.index(flight.right[0])], database)
+    # A limit is broken by crossing it. The aircraft may be outside the damaged model's limits before the damage.
+    beyond = np.append(False, (outside[1:] & ~outside[:-1]).any(axis=1)) & after
     first_beyond = flight.time[beyond.argmax()] if beyond.any() else flight.time[-1]
     certified = flight.statuses == 0
     wrongly = sum(
-        int(np.sum(certified & (flight.selections == index) & _beyond_limits(flight, bank.scenarios[index], database)))
-        for index in np.unique(flight.selections[certified])
+        int(_beyond_limits(flight, bank.scenarios[i], database)[certified & (flight.selections == i)].any(axis=1).sum())
+        for i in np.unique(flight.selections[certified])
     )
     damaging = [
         s.time for s in flight.trial.strikes if any(not e.kind.startswith("sensor-") for e in s.failure.effects)

@@ -54,7 +54,7 @@ def _oracle(autopilot: Autopilot, trial: Trial, true: Airframe, delay: float) ->
 
 
 def _mmae(autopilot: Autopilot, trial: Trial, true: Airframe) -> Supervisor:
-    """Selects by a bank of filters. It is spared the readings of sensors that the autopilot has isolated."""
+    """Selects by a bank of filters. It is spared the readings that are wild, or that the autopilot has isolated."""
     rivals: list[MultipleModel] = []
 
     def supervise(time: float, z: Floats) -> None:
@@ -65,7 +65,8 @@ def _mmae(autopilot: Autopilot, trial: Trial, true: Airframe) -> Supervisor:
             rivals.append(MultipleModel(autopilot.bank, trial.gust_sigma, ekf))
         for rival in rivals:
             before, readings = rival.selected, z[: ekf.dim_z]
-            rival.step(readings, autopilot.action, np.isfinite(readings) & (ekf.health == 0))
+            sound = (np.abs(readings - ekf.expected) < 100 * ekf.sigma) & (ekf.health == 0)
+            rival.step(readings, autopilot.action, sound)
             if rival.selected != before:
                 autopilot.hold(autopilot.bank.names[rival.selected])
 
