@@ -89,7 +89,7 @@ class AircraftFilter(ExtendedKalmanFilter):
         self.x[:GUSTS], self.x[-BIASES:] = np.where(known, z[:GUSTS], usual), 0.0
         self.P = np.diag(self._first * np.pad(np.where(known, 1, 100), (0, self.dim_x - GUSTS), constant_values=1))
         self._screen[:], self.watches.evidence[:], self.watches.kept[:] = screening.new_screen(self.dim_z), 0, 0
-        self.gust_variance[:], self._gust_steps[:] = 2 * self._first[GUSTS:PARAMETERS], 0
+        self.gust_variance[:], self._gust_steps[:] = np.array([2.5, 2.5, 0.4]) * self._first[GUSTS:PARAMETERS], 0
         self._history.clear()
         if self._frames > SHAKY_FRAMES:
             self.reopen()

@@ -22,7 +22,8 @@ _PARAMETER_SECONDS, _BIAS_SECONDS = 600.0, 3600.0
 
 def first_variances(assumptions: Assumptions, tolerance: Floats) -> Floats:
     """Each state's variance at the first reading."""
-    gusts = np.full(3, max(assumptions.gust_sigma, CALMEST))
+    # The vertical gust shows at once in the lift, so it costs nothing to allow for much rougher air in it.
+    gusts = np.array([1, 1, 4]) * max(assumptions.gust_sigma, CALMEST)
     return np.concatenate([30 * assumptions.noise[:GUSTS], gusts, tolerance, assumptions.bias[list(BIASED)]]) ** 2
 
 
