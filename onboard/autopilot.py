@@ -13,7 +13,7 @@ from intervalq.models.arrays import Floats
 from intervalq.models.bank import Scenario, choose_bank
 from intervalq.models.errors import InputError
 from intervalq.models.toml_input import suggest
-from intervalq.onboard.axis import BITS, REASONS
+from intervalq.onboard.axis import REASONS
 from intervalq.onboard.engagement import Engagement
 from intervalq.onboard.laws import control_laws
 from intervalq.onboard.observer import Observer
@@ -121,14 +121,12 @@ class Autopilot:
             )
         if not math.isfinite(bank + path + (airspeed or 0) + (heading or 0) + (altitude or 0)):
             raise InputError("A command of bank, path, airspeed, heading or altitude is not finite. Give a number.")
-        flight, reasons = self._flight, 0
+        flight = self._flight
         if flight is None:
             flight = self._engage(z)
         else:
-            if applied is not None and not np.array_equal(given := self._checked(applied), flight.action):
-                flight.action, reasons = given, BITS[Status.OVERRIDDEN]
-            flight.observe(z[:-1])
-        reasons |= flight.command(bank, path, airspeed, None if heading is None else heading - z[-1], altitude)
+            flight.observe(z[:-1], None if applied is None else self._checked(applied))
+        reasons = flight.command(bank, path, airspeed, None if heading is None else heading - z[-1], altitude)
         status = REASONS[(reasons & -reasons).bit_length() - 1] if reasons else Status.CERTIFIED
         return Command(flight.action.copy(), status, flight.scenario.name, flight.announcer.take())
 

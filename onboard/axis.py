@@ -29,9 +29,6 @@ _RESIDUAL, _ESTIMATE, _GUST, _SET_POINT, _ENVELOPE = (
 )
 _STANDING_BITS = {Standing.CERTIFIED: 0, Standing.STATISTICAL: BITS[Status.STATISTICAL]}
 
-# Holding the set point back is worth its sluggishness only while the steps are certified, or soon will be again.
-_PASSING = _GUST | _ENVELOPE
-
 SMOOTHING_FRAMES = 2.5  # The time constant of the known offset.
 
 # Rows of `Wiring.bounds`, and of `Wiring.memory`.
@@ -92,26 +89,27 @@ class AxisPilot:
         self.point, self._now, self._used = memory[POINT, : 4 + k], memory[NOW, : 4 + k], memory[USED]
         self._move, self._given = memory[MOVE, :n], memory[GIVEN, :n]
         self._standing = _STANDING_BITS.get(controller.standing, BITS[Status.BEST_EFFORT])
-        self._governed, self._fresh, self.strayed = False, True, False
+        self._fresh, self.strayed = True, False
 
     def engage(self) -> None:
         """Take over from another controller at the next step."""
         self.policy.reset()
         self.monitor.reset()
         self.wiring.memory[:] = 0
-        self._governed, self._fresh = False, True
+        self._fresh = True
 
     def step(
         self, ekf: AircraftFilter, change: Floats, first: float, second: float, waves: NDArray[np.complex128],
-        level: float, commands: Floats,
+        level: float, covered: bool, commands: Floats,
     ) -> int:  # fmt: skip
         """Add this axis's part to `commands`, and return the reasons why the step is not certified.
 
         `first` and `second` are the goals of `aim`. The probes are at the phases `waves`, and should be at `level`.
+        `covered` says that the last step was certified. If not, the proof's induction is broken, and must start again.
         """
         wiring, steady, policy = self.wiring, self.steady, self.policy
         _propose(wiring, steady, *ekf.packed, ekf.x, ekf.actuators, change, first, second, waves, level, self._fresh)
-        if self._governed:
+        if covered:
             # The set point moves only as fast as keeps the nominal state in the certified set.
             share = policy.shift(self._move)
         else:
@@ -122,7 +120,7 @@ class AxisPilot:
         self.strayed, inverted = self.monitor.step(ekf.x, ekf.P, ekf.P_prior, self._now, self._used, self._given)
         _command(wiring, steady.patterns, action, commands)
         reasons |= self._standing | _RESIDUAL * self.strayed | BITS[Status.INVERSION] * inverted
-        self._fresh, self._governed = False, inside and not reasons & ~_PASSING
+        self._fresh = False
         return reasons if inside else reasons | BITS[Status.OUTSIDE]
 
 

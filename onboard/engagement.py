@@ -35,10 +35,14 @@ class Engagement:
         self._limits, self._surfaces = actuator_limits(bank.airframe), bank.airframe.surface_count
         self._turns = np.exp(1j * probe_steps(bank.airframe))
         self._waves, self._level = np.ones_like(self._turns), 0.0
+        self._covered, self._overridden = False, 0
         self._hand_over(0)
 
-    def observe(self, z: Floats) -> None:
-        """Take in the readings that follow `action`."""
+    def observe(self, z: Floats, applied: Floats | None) -> None:
+        """Take in the readings that follow `action`, or whatever was `applied` in its place."""
+        self._overridden = 0
+        if applied is not None and not np.array_equal(applied, self.action):
+            self.action, self._overridden = applied, BITS[Status.OVERRIDDEN]
         self.announcer.time = round(self.announcer.time + self.bank.dt, 6)
         self.observer.step(z, self.action)
 
@@ -46,7 +50,7 @@ class Engagement:
         self, bank: float, path: float, airspeed: float | None, turn: float | None, altitude: float | None
     ) -> int:
         """Set `action`, and return the reasons against certifying it. `turn` is the error in heading."""
-        reasons = self._take_stock()
+        reasons = self._take_stock() | self._overridden
         ekf, law = self.observer.filter, self._law
         speed, height = ekf.x[af.SPEED].item(), ekf.x[af.ALTITUDE].item()
         if turn is not None:
@@ -59,7 +63,9 @@ class Engagement:
         self._guidance.follow(wanted, path, bank, law.advice)
         per_equivalent, guidance = true_per_equivalent(min(height, 20000.0)), self._guidance
         dive = dive_for_speed(speed / per_equivalent, law.advice)
-        return reasons | self._fly(guidance.airspeed * per_equivalent - law.speed, guidance.path + dive, guidance.bank)
+        reasons |= self._fly(guidance.airspeed * per_equivalent - law.speed, guidance.path + dive, guidance.bank)
+        self._covered = not reasons
+        return reasons
 
     def _fly(self, faster: float, path: float, bank: float) -> int:
         """Set `action`, for a true airspeed `faster` than the trim. Returns the reasons against certifying."""
@@ -69,7 +75,7 @@ class Engagement:
         commands, change, reasons = law.trim.commands.copy(), self.observer.selector.change, 0
         goals = (faster, path), (0.0, bank)
         for name, pilot, (first, second) in zip(AXES, law.pilots, goals, strict=True):
-            own = pilot.step(ekf, change, first, second, self._waves, level, commands)
+            own = pilot.step(ekf, change, first, second, self._waves, level, self._covered, commands)
             if own & BITS[Status.INVERSION]:
                 warn(Kind.INVERSION, f"The {name} value intervals are inverted: the model is not this aircraft.")
             if pilot.strayed:

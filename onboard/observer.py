@@ -99,7 +99,7 @@ def _suspect(
     pull = weigh(W, spread, off)
     best, size, most, second, misfit = 0, 0.0, 0.0, 0.0, 0.0
     for c in range(2 * sensors):
-        if w.evidence[c] <= 1 and not w.kept[c]:
+        if w.evidence[c] <= 2 and not w.kept[c]:
             continue
         for i in range(n):
             drag[i] = w.errors[PARAMETERS + i, c]

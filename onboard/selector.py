@@ -16,8 +16,9 @@ from intervalq.onboard.distance import distances, weigh, whitener
 MARGIN = 10.0
 DWELL = 0.35  # Seconds for which a rival must lead by the margin.
 DECISIVE = 40.0  # A lead that needs no dwell.
-SLIGHT = 2.0  # A lead that is enough between two failures, or back to health, once it has lasted
-PATIENCE = 4.0  # this many seconds.
+PATIENCE = 4.0  # Seconds for which a slight lead must last:
+SLIGHT = 2.0  # this one between two failures or back to health,
+SLIGHT_FROM_HEALTH = 5.0  # and this one away from it.
 FAILURE_PRIOR = 4.0  # What a failure must explain before it is as likely as health.
 UNKNOWN = 45.0  # The squared misfit beyond which the aircraft is near no model.
 UNKNOWN_SECONDS = 2.0
@@ -85,8 +86,9 @@ class Selector:
         behind = min(-self.lead, 0.0 if doubted else MARGIN if sensor_lead > -MARGIN else math.inf)
         self._unfit = min(max(self._unfit + (dt if self.misfit > UNKNOWN and not doubted else -dt), 0), UNKNOWN_SECONDS)
         self.unknown = self._unfit > 0 if self.unknown else self._unfit >= UNKNOWN_SECONDS
+        slight = SLIGHT if self.selected else SLIGHT_FROM_HEALTH
         self._ahead = self._ahead + dt if behind > MARGIN else 0.0
-        self._slightly_ahead = self._slightly_ahead + dt if behind > SLIGHT and self.selected else 0.0
+        self._slightly_ahead = self._slightly_ahead + dt if behind > slight else 0.0
         if self.held is not None:
             self.selected, self.reason = self.held, "it is held"
         elif behind > DECISIVE or self._ahead > DWELL or self._slightly_ahead > PATIENCE:

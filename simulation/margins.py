@@ -80,7 +80,7 @@ def _hand_over(autopilot: Autopilot, index: int, law: ControlLaw, angle: float, 
             for pilot, goal in zip(law.pilots, (0.0, angle), strict=True):
                 pilot.engage()
                 reasons |= pilot.step(
-                    autopilot.observer.filter, signature, 0.0, goal, still, 0.0, command.action.copy()
+                    autopilot.observer.filter, signature, 0.0, goal, still, 0.0, False, command.action.copy()
                 )
             inside.append(not reasons & BITS[Status.OUTSIDE])
 

@@ -183,3 +183,16 @@ for frame in range(400):
 print(compiled() - before, len(opened), command.scenario != "healthy")
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "0 0 True\n"
+
+
+def test_a_step_after_an_override_is_not_certified(autopilot):
+    plan = trial(autopilot)
+    plant, sensors = TablePlant(autopilot.bank, plan, 300), Sensors(autopilot.bank.assumptions, plan, 300)
+    autopilot.reset(applied := plant.commands)
+    statuses = []
+    for frame in range(300):
+        command = autopilot.step(sensors.read(plant.truth(), frame, 0.0), applied=applied)
+        applied = command.action + 0.002 * (frame == 250)
+        plant.step(applied, 0.0)
+        statuses.append(command.status)
+    assert statuses[250:253] == [Status.CERTIFIED, Status.OVERRIDDEN, Status.CERTIFIED]

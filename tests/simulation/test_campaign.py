@@ -78,7 +78,7 @@ def test_a_campaign_on_dask_replays_from_its_seeds(flight_database):
     result = campaign(flight_database, 4, seed=3, plan=plan, workers=1)
     summary = result.summary()
     assert (summary["runs"], summary["lost"], summary["oracle_lost"], summary["right_share"]) == (4, 0, 0, 1)
-    assert summary["variants"]["no-switching"]["lost"]["value"] > 0
+    assert summary["variants"]["no-switching"]["right"]["value"] == 0
     assert summary["variants"]["mmae"]["right"]["value"] == 1
     run = result.runs[2]
     flights = replay_run(flight_database, run.seed, plan=plan)
