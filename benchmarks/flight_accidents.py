@@ -24,8 +24,8 @@ for name in "el-al-1862", "colgan-3407", "air-france-447":
     rows.append([f"`{name}`", *map(outcome, flights)])
 table(["", "Without switching", "With switching"], rows)
 
-autopilot, severities, rows = Autopilot(database, "climb"), (0.3, 0.6, 0.9, 1.2), []
-for knots in 280, 260, 240, 220:
+autopilot, severities, rows = Autopilot(database, "climb"), (0.3, 0.9, 1.5, 2.0), []
+for knots in 280, 260, 220, 200:
     rows.append([f"{knots} kt"])
     for severity in severities:
         strike = Strike(15.0, find_failure(autopilot.bank, f"el-al-1862:{severity}"))

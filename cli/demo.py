@@ -9,7 +9,7 @@ from intervalq.simulation.flight import Flight
 from intervalq.simulation.loop import simulate
 from intervalq.synthesis.batch import synthesize
 
-FAILURE = "aileron-reversal"
+FAILURE = "elevator-reversal"
 SECONDS_EACH = 1.0
 
 

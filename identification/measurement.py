@@ -1,6 +1,6 @@
 """One sample of the sensors."""
 
-from math import isnan, nan
+from math import hypot, isnan, nan
 from typing import NamedTuple
 
 
@@ -31,4 +31,4 @@ class Measurement(NamedTuple):
 def remoteness(airspeed: float, altitude: float, usual_airspeed: float, usual_altitude: float) -> float:
     """How far two readings are from a flight condition. 10 % of speed counts as much as 2 km of height."""
     offs = (airspeed / usual_airspeed - 1) / 0.1, (altitude - usual_altitude) / 2000
-    return sum(off * off for off in offs if not isnan(off))
+    return hypot(*(off for off in offs if not isnan(off)))

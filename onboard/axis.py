@@ -89,6 +89,8 @@ class AxisPilot:
         self.point, self._now, self._used = memory[POINT, : 4 + k], memory[NOW, : 4 + k], memory[USED]
         self._move, self._given = memory[MOVE, :n], memory[GIVEN, :n]
         self._standing = _STANDING_BITS.get(controller.standing, BITS[Status.BEST_EFFORT])
+        splits = AXES[number] == "lateral" and axis.orders[-1] > 1
+        self._split = (float(problem.low[-1]), float(problem.high[-1])) if splits else None
         self._fresh, self.strayed = True, False
 
     def engage(self) -> None:
@@ -118,10 +120,20 @@ class AxisPilot:
         reasons = _accept(wiring, steady.lift, steady.flow, steady.first, ekf.x, ekf.P, share)
         action, inside = policy.step(self._given)
         self.strayed, inverted = self.monitor.step(ekf.x, ekf.P, ekf.P_prior, self._now, self._used, self._given)
+        if self._split is not None and not inside:
+            action[-1] = _stretched(action[-1], *self._split)
         _command(wiring, steady.patterns, action, commands)
         reasons |= self._standing | _RESIDUAL * self.strayed | BITS[Status.INVERSION] * inverted
         self._fresh = False
         return reasons if inside else reasons | BITS[Status.OUTSIDE]
+
+
+def _stretched(split: float, low: float, high: float) -> float:
+    """Differential thrust for a best effort: near its limit it goes on into travel that no certificate may count on.
+
+    The share that the speed was left, and the room down to idle, are worth more here to an aircraft without a fin.
+    """
+    return split * (1 + 2 * max(split / low - 0.7, split / high - 0.7, 0.0))
 
 
 @njit(cache=True, error_model="numpy")

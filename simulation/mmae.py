@@ -19,11 +19,11 @@ from intervalq.models.filter_noise import first_variances, frame_variances, sett
 from intervalq.models.process import BIASED, BIASES, GUSTS, PARAMETERS, coast, read_sensors
 
 # In minus twice the log-likelihood.
-MARGIN = 14.0
-FLOOR = 14.0  # How far a model may fall behind the leader before it restarts.
+MARGIN = 22.0
+FLOOR = 18.0  # How far a model may fall behind the leader before it restarts.
 DWELL = 0.35
 BIAS_DRIFT = 0.05  # The offsets' random walk in a second, as a share of their tolerance.
-ERROR_NOISE = 2.0  # The motion's noise, as a multiple of the EKF's, which has parameters to take up the errors.
+ERROR_NOISE = 3.0  # The motion's noise, as a multiple of the EKF's, which has parameters to take up the errors.
 
 
 @lru_cache(maxsize=16)

@@ -71,7 +71,7 @@ def score(flight: Flight, database: Database) -> Score:
         s.time for s in flight.trial.strikes if any(not e.kind.startswith("sensor-") for e in s.failure.effects)
     ]
     healthy = float(min([*damaging, flight.time[-1]]))
-    false = Counter(event.kind for event in flight.events if event.time < healthy + 1e-9)
+    false = Counter(event.kind for event in flight.events if event.time < healthy - 1e-9)
     altitude = flight.true("altitude")[after]
     path = np.arcsin(np.clip(flight.true("climb_rate") / flight.true("airspeed"), -1, 1))
     return Score(

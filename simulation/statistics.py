@@ -101,6 +101,7 @@ class Campaign:
             "bank_error_deg": resampled([s.bank_error for s in alive], _rms),
             "path_error_deg": resampled([s.path_error for s in alive], _rms),
             "false_switches_per_hour": hourly(sum(s.false_switches for s in scores), healthy),
+            "runs_with_a_false_switch": share([s.false_switches > 0 for s in scores]),
             "false_inversions_per_hour": hourly(sum(s.false_inversions for s in scores), healthy),
             "warnings_per_run": resampled([sum(s.warnings.values()) for s in scores], np.mean),
             "steps_certified": resampled([s.certified_steps / s.steps for s in scores], np.mean),
