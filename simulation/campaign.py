@@ -76,7 +76,7 @@ def campaign(
     progress: bool = False,
     **cluster: Unpack[ClusterOptions],
 ) -> Campaign:
-    """Fly `runs` trials of `plan`, each under every variant. The result does not depend on the workers.
+    """Fly `runs` trials of `plan`, each under every variant. Only rounding depends on the workers.
 
     Run `i` has the seed `seed * 1_000_000 + i`, from which `replay_run` flies it again.
     """

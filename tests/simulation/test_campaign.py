@@ -1,4 +1,5 @@
 import json
+from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -82,7 +83,11 @@ def test_a_campaign_on_dask_replays_from_its_seeds(flight_database):
     assert summary["variants"]["mmae"]["right"]["value"] == 1
     run = result.runs[2]
     flights = replay_run(flight_database, run.seed, plan=plan)
-    assert {flight.variant: score(flight, flight_database) for flight in flights} == run.scores
+    for flight in flights:
+        # Two processes may hold different compilations of a kernel, which round differently.
+        again, first = asdict(score(flight, flight_database)), asdict(run.scores[flight.variant])
+        assert again.pop("warnings") == first.pop("warnings")
+        assert again == pytest.approx(first, rel=1e-6)
     before = flights[0].time <= flights[0].trial.failure_time
     assert np.array_equal(flights[0].truth[before], flights[2].truth[before])
 
