@@ -86,8 +86,7 @@ def test_a_campaign_on_dask_replays_from_its_seeds(flight_database):
     for flight in flights:
         # Two processes may hold different compilations of a kernel, which round differently.
         again, first = asdict(score(flight, flight_database)), asdict(run.scores[flight.variant])
-        assert again.pop("warnings") == first.pop("warnings")
-        assert again == pytest.approx(first, rel=1e-6)
+        assert again == {key: pytest.approx(v) if isinstance(v, float) else v for key, v in first.items()}
     before = flights[0].time <= flights[0].trial.failure_time
     assert np.array_equal(flights[0].truth[before], flights[2].truth[before])
 
