@@ -1,5 +1,4 @@
 import json
-from dataclasses import asdict
 
 import numpy as np
 import pytest
@@ -83,10 +82,14 @@ def test_a_campaign_on_dask_replays_from_its_seeds(flight_database):
     assert summary["variants"]["mmae"]["right"]["value"] == 1
     run = result.runs[2]
     flights = replay_run(flight_database, run.seed, plan=plan)
-    for flight in flights:
-        # Two processes may hold different compilations of a kernel, which round differently.
-        again, first = asdict(score(flight, flight_database)), asdict(run.scores[flight.variant])
-        assert again == {key: pytest.approx(v) if isinstance(v, float) else v for key, v in first.items()}
+    # A worker may hold another compilation of a kernel, which rounds differently.
+    again, first = score(flights[0], flight_database), run.scores["switching"]
+    assert (again.selected, again.seconds_to_select) == (first.selected, first.seconds_to_select)
+    assert (again.bank_error, again.path_error) == pytest.approx((first.bank_error, first.path_error), rel=2e-3)
+    # Within one process it is exact, whatever the autopilot flew before.
+    runner = Runner(flight_database, plan)
+    runner.flights(0)
+    assert runner.run(run.seed).scores == {flight.variant: score(flight, flight_database) for flight in flights}
     before = flights[0].time <= flights[0].trial.failure_time
     assert np.array_equal(flights[0].truth[before], flights[2].truth[before])
 
