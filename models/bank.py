@@ -12,7 +12,6 @@ from intervalq.models.problem import LinearProblem
 
 # In the order of the rigid-body state, of which each axis has four entries.
 AXES = ("longitudinal", "lateral")
-SIGMAS = 3.3  # Every bound on a random quantity is this many standard deviations.
 
 
 @dataclass(frozen=True, eq=False)

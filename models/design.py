@@ -10,7 +10,7 @@ import numpy as np
 from intervalq.models import airframe as af
 from intervalq.models.arrays import Floats
 from intervalq.models.axes import NoControl, axis_problems, engine_room
-from intervalq.models.bank import AXES, SIGMAS, Assumptions, Bank, Scenario, Trim
+from intervalq.models.bank import AXES, Assumptions, Bank, Scenario, Trim
 from intervalq.models.errors import InputError
 from intervalq.models.failures import Failure, damage
 from intervalq.models.filter_noise import estimation_sigma
@@ -19,7 +19,7 @@ from intervalq.models.linearize import linearize
 from intervalq.models.nonlinear.problems import KnownModel
 from intervalq.models.nonlinear.stall import stall_problem
 from intervalq.models.probing import probe_amplitudes
-from intervalq.models.problem import LinearProblem
+from intervalq.models.problem import DEVIATIONS, LinearProblem
 from intervalq.models.signature import parameter_names, parameter_sizes, signature
 from intervalq.models.trim import NoTrim, advise, trim
 from intervalq.models.uncertainty import Design
@@ -67,7 +67,7 @@ def _bank(condition: Condition, settings: FleetFile, usual: Trim, problems: Prob
     healthy, assumptions = condition.airframe, _assumptions(condition, settings, usual)
     sizes = parameter_sizes(healthy)
     tolerance = 0.7 * settings.model_error * sizes
-    error = SIGMAS * estimation_sigma(healthy, usual, assumptions, tolerance, settings.dt_s)
+    error = DEVIATIONS * estimation_sigma(healthy, usual, assumptions, tolerance, settings.dt_s)
     scenarios: list[Scenario] = []
     signatures, spreads = [], []
     seen: dict[bytes, str] = {}

@@ -8,7 +8,7 @@ from intervalq.models import airframe as af
 from intervalq.models.airframe import Airframe
 from intervalq.models.arrays import Floats
 from intervalq.models.bank import Trim
-from intervalq.models.dynamics import AX, AY, AZ, GAINS, OFFSETS, SLOPES, evaluate
+from intervalq.models.dynamics import AX, AY, AZ, OFFSETS, SLOPES, evaluate
 
 _FELT = [AX, AY, AZ, af.P, af.Q, af.R]
 
@@ -65,8 +65,3 @@ def with_derivative_errors(airframe: Airframe, errors: Floats) -> Airframe:
     table = airframe.table * (1 + errors)
     table[:, :, af.BY_ONE] -= errors[:, af.BY_ONE] * airframe.derivatives(airframe.alpha)[:, af.BY_ONE]
     return replace(airframe, table=table)
-
-
-def gain_index(effector: int) -> int:
-    """Where an effector's change of effectiveness stands among the parameters."""
-    return GAINS + effector

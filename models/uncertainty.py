@@ -11,10 +11,10 @@ from intervalq.models.actuators import HALF_STEPS, actuator_limits, drive, settl
 from intervalq.models.airframe import Airframe
 from intervalq.models.arrays import Floats
 from intervalq.models.axes import acceleration_matrix, tidy
-from intervalq.models.bank import SIGMAS, Assumptions, Axis, Trim
+from intervalq.models.bank import Assumptions, Axis, Trim
 from intervalq.models.dynamics import evaluate, pack
 from intervalq.models.probing import probe_response, probe_steps
-from intervalq.models.problem import Disturbance, LinearProblem, Reserve
+from intervalq.models.problem import DEVIATIONS, Disturbance, LinearProblem, Reserve
 from intervalq.models.setpoint import REACH, Steady, aim, steady_states, unmodelled
 from intervalq.models.signature import with_derivative_errors
 from intervalq.models.turbulence import GUST_LENGTH
@@ -27,7 +27,7 @@ THRUST_ALLOWANCE = 0.5  # The most of the engines' travel that commands may take
 
 def flow_envelope(steady: Steady, axis: Axis, assumptions: Assumptions) -> Floats:
     """The envelope of an axis's motions as the air meets them, gusts included."""
-    return np.maximum(axis.envelope[:4], SIGMAS * assumptions.gust_sigma * np.abs(steady.flow).max(axis=1))
+    return np.maximum(axis.envelope[:4], DEVIATIONS * assumptions.gust_sigma * np.abs(steady.flow).max(axis=1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +83,7 @@ class Design:
             moves = [
                 scale * axis.envelope * random.choice([-1.0, 1.0], (count, len(axis.envelope))) for axis in self.axes
             ]
-            gusts = SIGMAS * a.gust_sigma * random.choice([-1.0, 1.0], (count, 3))
+            gusts = DEVIATIONS * a.gust_sigma * random.choice([-1.0, 1.0], (count, 3))
             for steady, axis, move in zip(self.steady, self.axes, moves, strict=True):
                 blown, most = gusts @ steady.flow.T, scale * flow_envelope(steady, axis, a)
                 move[:, :4] = np.clip(move[:, :4] + blown, -most, most) - blown
@@ -112,12 +112,12 @@ class Design:
         sigma = np.full(by_gust.shape[1], a.gust_sigma)
         bound = tidy(sampled + self._engine_mismatch(axis, problem), 2, np.ceil)
         disturbances = (
-            Disturbance("gust", held @ by_gust, SIGMAS * sigma, sigma, np.full(len(sigma), correlation)),
-            Disturbance("mismatch", held, bound, bound / SIGMAS, np.full(4, correlation)),
+            Disturbance("gust", held @ by_gust, DEVIATIONS * sigma, sigma, np.full(len(sigma), correlation)),
+            Disturbance("mismatch", held, bound, bound / DEVIATIONS, np.full(4, correlation)),
         )
 
         # The limits on speed, alpha and beta are on the flow, of which the gust is a part.
-        flow = np.pad(SIGMAS * a.gust_sigma * np.abs(steady.flow).sum(axis=1), (0, len(steady.lift) - 4))
+        flow = np.pad(DEVIATIONS * a.gust_sigma * np.abs(steady.flow).sum(axis=1), (0, len(steady.lift) - 4))
         probe = np.abs(probe_response(axis, problem, a.probe, probe_steps(self.healthy))).sum(axis=1)
         points = np.array([corner[number] for corner in self.corners])
         limits = np.array([-steady.low, steady.high]) / REACH

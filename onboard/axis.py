@@ -13,8 +13,9 @@ from intervalq.controllers.policy import Policy
 from intervalq.identification.ekf import AircraftFilter
 from intervalq.models.actuators import COMMAND, POSITION, SPOOL
 from intervalq.models.arrays import Floats, Integers
-from intervalq.models.bank import AXES, SIGMAS, Bank, Scenario
+from intervalq.models.bank import AXES, Bank, Scenario
 from intervalq.models.probing import probe_response, probe_steps
+from intervalq.models.problem import DEVIATIONS
 from intervalq.models.process import GUSTS, PARAMETERS
 from intervalq.models.setpoint import Steady, aim, steady_states, unmodelled
 from intervalq.models.uncertainty import flow_envelope
@@ -81,7 +82,7 @@ class AxisPilot:
                     room.high[at],
                 ]
             ),
-            gust_bound=SIGMAS * bank.assumptions.gust_sigma,
+            gust_bound=DEVIATIONS * bank.assumptions.gust_sigma,
             dt=bank.dt,
             memory=np.zeros((11, n + k)),
         )
@@ -204,7 +205,7 @@ def _accept(wiring: Wiring, lift: Floats, flow: Floats, first: int, x: Floats, P
             reasons |= _ENVELOPE
         if not abs(m[MISSED, i] - m[USED, i]) <= wiring.bounds[MISMATCH, i]:
             reasons |= _RESIDUAL
-        if not SIGMAS * math.sqrt(P[first + i, first + i]) <= wiring.bounds[ERROR, i]:
+        if not DEVIATIONS * math.sqrt(P[first + i, first + i]) <= wiring.bounds[ERROR, i]:
             reasons |= _ESTIMATE
     for g in range(GUSTS, PARAMETERS):
         if not abs(x[g]) <= wiring.gust_bound:

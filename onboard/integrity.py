@@ -13,8 +13,8 @@ from numba import njit
 from intervalq.controllers.linear import LinearController
 from intervalq.controllers.policy import Policy
 from intervalq.models.arrays import Floats
-from intervalq.models.bank import SIGMAS, Axis
-from intervalq.models.problem import discretize
+from intervalq.models.bank import Axis
+from intervalq.models.problem import DEVIATIONS, discretize
 from intervalq.models.process import GUSTS
 
 WINDOW_SECONDS = 1.0
@@ -48,7 +48,7 @@ class Monitor:
         window = max(round(WINDOW_SECONDS / dt), 1)
         A, B = discretize(axis.model[:, :4], np.hstack([axis.model[:, 4:], np.eye(4)]), dt)
         moved = [np.linalg.matrix_power(A, k) @ B[:, -4:] * mismatch for k in range(window)]
-        held = np.sum(moved, axis=0) / SIGMAS
+        held = np.sum(moved, axis=0) / DEVIATIONS
         self._policy = policy
         self._roll = Roll(
             first=first,

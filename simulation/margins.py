@@ -9,7 +9,6 @@ from intervalq.controllers.base import Standing
 from intervalq.controllers.database import Database
 from intervalq.models.bank import AXES, Bank, choose_bank
 from intervalq.models.failures import damage
-from intervalq.models.probing import probe_steps
 from intervalq.models.uncertainty import Design
 from intervalq.onboard.autopilot import Autopilot, Command
 from intervalq.onboard.axis import BITS
@@ -72,7 +71,7 @@ def _inside(bank: Bank, index: int, law: ControlLaw, seed: int) -> dict[float, f
 def _hand_over(autopilot: Autopilot, index: int, law: ControlLaw, angle: float, seed: int) -> float | None:
     bank = autopilot.bank
     inside: list[bool] = []
-    signature, still = np.array(bank.signatures[index]), np.zeros(len(probe_steps(bank.airframe)), complex)
+    signature, still = np.array(bank.signatures[index]), np.zeros(len(bank.airframe.effectors), complex)
 
     def try_to_take_over(time: float, command: Command) -> None:
         if time > _STRIKE_TIME - bank.dt / 2 and all(inside):
