@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PACKAGES := models controllers synthesis identification onboard simulation cli data
+PACKAGES := api models controllers synthesis identification onboard simulation cli data
 export OMP_NUM_THREADS := 1
 export OPENBLAS_NUM_THREADS := 1
 
@@ -15,7 +15,7 @@ test: install
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy $(addprefix -p intervalq.,$(PACKAGES))
+	$(BIN)/mypy -p intervalq
 
 # Each script prints a table. One that fails does not keep the others from running.
 bench: .venv/peers

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from intervalq.controllers.planner import regulator
+from intervalq.controllers.linear.planner import regulator
 from intervalq.models.arrays import Floats
 from intervalq.models.problem import LinearProblem
 

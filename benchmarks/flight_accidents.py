@@ -4,7 +4,7 @@ from _common import full_database, table
 
 from intervalq.cli.report import write_report
 from intervalq.controllers.database import Database
-from intervalq.models.units import KNOT
+from intervalq.models.files.units import KNOT
 from intervalq.onboard.autopilot import Autopilot
 from intervalq.simulation.loop import fly, simulate
 from intervalq.simulation.trial import Strike, Trial, find_failure

@@ -10,7 +10,7 @@ from _common import full_database, table
 
 from intervalq.controllers.database import Database
 from intervalq.simulation.campaign import campaign
-from intervalq.simulation.plan import Plan
+from intervalq.simulation.campaign.plan import Plan
 from intervalq.simulation.trial import LIGHT
 
 database = Database.open(full_database())

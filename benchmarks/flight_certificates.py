@@ -9,9 +9,9 @@ from _common import full_database, table
 
 from intervalq.controllers.base import Standing
 from intervalq.controllers.database import Database
-from intervalq.models.design import design
+from intervalq.models.design.banks import design
+from intervalq.models.files.units import FOOT
 from intervalq.models.fleet import read_fleet
-from intervalq.models.units import FOOT
 from intervalq.simulation.margins import margins
 from intervalq.synthesis.linear import train
 

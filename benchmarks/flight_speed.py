@@ -10,8 +10,8 @@ from _common import INTERVALQ, full_database, measure, table
 from intervalq.controllers.database import Database
 from intervalq.onboard.autopilot import Autopilot
 from intervalq.onboard.selector import Selector
+from intervalq.simulation.campaign.plan import Plan
 from intervalq.simulation.loop import fly
-from intervalq.simulation.plan import Plan
 from intervalq.simulation.plant import TablePlant
 from intervalq.simulation.sensors import Sensors
 from intervalq.simulation.trial import Trial

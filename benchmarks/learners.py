@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 from _common import table
 
-from intervalq.models.design import design
+from intervalq.models.design.banks import design
 from intervalq.models.fleet import read_fleet
 from intervalq.models.nonlinear.examples import EXAMPLES
 from intervalq.synthesis.learners.learn import learn

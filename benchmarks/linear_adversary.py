@@ -11,7 +11,7 @@ from _common import full_database, table
 
 from intervalq.controllers.base import Standing
 from intervalq.controllers.database import Database
-from intervalq.controllers.linear import LinearController
+from intervalq.controllers.linear.controller import LinearController
 from intervalq.controllers.policy import Policy
 from intervalq.models.arrays import Floats
 

@@ -9,7 +9,7 @@ from _common import table
 from _mpc import daqp_mpc, do_mpc_mpc
 from _references import Reference, options, reference
 
-from intervalq.controllers.linear import LinearController
+from intervalq.controllers.linear.controller import LinearController
 from intervalq.controllers.policy import Policy
 from intervalq.models.arrays import Floats
 from intervalq.synthesis.linear import train, warm_up

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from intervalq.models.files import replacing
+from intervalq.models.files.writes import replacing
 from intervalq.synthesis.learners.claims import claimed_width
 from intervalq.synthesis.learners.reproduce import CartExperiment
 

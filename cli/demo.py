@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from intervalq.cli.report import write_report
-from intervalq.models.builtin import builtin
 from intervalq.models.errors import InputError
+from intervalq.models.files.builtin import builtin
 from intervalq.simulation.flight import Flight
 from intervalq.simulation.loop import simulate
 from intervalq.synthesis.batch import synthesize

@@ -12,8 +12,8 @@ from intervalq.models.errors import InputError
 
 if TYPE_CHECKING:
     from intervalq.controllers.database import Database
+    from intervalq.simulation.campaign.statistics import Campaign
     from intervalq.simulation.flight import Flight
-    from intervalq.simulation.statistics import Campaign
 
 Condition = Annotated[str | None, Option(metavar="NAME", help="The flight condition.")]
 Plant = Annotated[str | None, Option(metavar="table|jsbsim|FILE", help="The true aircraft, or its aircraft file.")]
@@ -50,7 +50,7 @@ def select(
 ) -> None:
     """Rank the stored models by their distance from an estimate. What is not given counts as not measured."""
     from intervalq.controllers.database import Database
-    from intervalq.models.bank import choose_bank
+    from intervalq.models.design.bank import choose_bank
     from intervalq.onboard import selector
 
     bank = choose_bank(Database.open(path).banks, condition)
@@ -144,8 +144,8 @@ def campaign(
     """Fly seeded Monte Carlo failures, and compare switching with no switching, an oracle and a rival selector."""
     from intervalq.controllers.database import Database
     from intervalq.simulation import campaign as campaigns
-    from intervalq.simulation.plan import Plan
-    from intervalq.simulation.variants import VARIANTS
+    from intervalq.simulation.campaign.plan import Plan
+    from intervalq.simulation.rivals.variants import VARIANTS
 
     database, variants = Database.open(path), variant or tuple(VARIANTS)
     plan = Plan(

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum
 from typing import Any
 
-from intervalq.models.plain import plain
+from intervalq.models.files.plain import plain
 
 
 def printable(text: str) -> str:

@@ -129,7 +129,7 @@ def query(
 ) -> None:
     """Give the bounds on the optimal value, and the action, at each state of a table."""
     from intervalq.controllers.database import Database
-    from intervalq.models.tables import read_table
+    from intervalq.models.files.csv_input import read_table
 
     database = Database.open(path)
     name = database.choose(controller)

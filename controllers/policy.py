@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from intervalq.controllers import tracking
-from intervalq.controllers.certificate import RESIDUAL, natural_units
-from intervalq.controllers.checker import UP, response
-from intervalq.controllers.linear import LinearController
-from intervalq.controllers.planner import build_model, new_work, solve, stabilizing_regulator
-from intervalq.controllers.simplex import new_simplex
+from intervalq.controllers.linear import tracking
+from intervalq.controllers.linear.certificate import RESIDUAL, natural_units
+from intervalq.controllers.linear.checker import UP, response
+from intervalq.controllers.linear.controller import LinearController
+from intervalq.controllers.linear.planner import build_model, new_work, solve, stabilizing_regulator
+from intervalq.controllers.linear.simplex import new_simplex
 from intervalq.models.arrays import Floats
 from intervalq.models.errors import InputError
 

@@ -3,10 +3,10 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from intervalq.models.airframe import Airframe
 from intervalq.models.arrays import Floats
+from intervalq.models.kernels import kernel
 
 HALF_STEPS = 4  # Each frame is integrated in two Runge-Kutta steps.
 
@@ -25,7 +25,7 @@ def settled(airframe: Airframe, commands: Floats, dt: float) -> Floats:
     return np.tile(commands, (COMMAND + 1 + round(airframe.engine_delay / dt), 1))
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def drive(limits: Floats, surfaces: int, state: Floats, commands: Floats, dt: float, path: Floats) -> None:
     """Run the actuators through one frame, and write their effective values at every half step to `path`.
 

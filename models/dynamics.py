@@ -4,7 +4,6 @@ import math
 from functools import lru_cache
 
 import numpy as np
-from numba import njit
 
 from intervalq.models.airframe import (
     ALPHA,
@@ -38,6 +37,7 @@ from intervalq.models.airframe import (
 )
 from intervalq.models.arrays import Floats
 from intervalq.models.atmosphere import atmosphere
+from intervalq.models.kernels import kernel
 
 # After the 12 state rates, `motion` writes the specific force in body axes and the air data.
 AX, AY, AZ, AIRSPEED, AIR_ALPHA, AIR_BETA = range(12, 18)
@@ -65,7 +65,7 @@ def pack(airframe: Airframe) -> Packed:
     return body, np.array(a.table, order="C"), np.array(a.jets, order="C")
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True)
 def motion(
     body: Floats, table: Floats, jets: Floats, x: Floats, effective: Floats, gust: Floats, change: Floats, out: Floats
 ) -> None:
@@ -158,7 +158,7 @@ def motion(
     out[AIRSPEED], out[AIR_ALPHA], out[AIR_BETA] = airspeed, alpha, beta
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def advance(
     body: Floats, table: Floats, jets: Floats, x: Floats, path: Floats, gusts: Floats, change: Floats, dt: float
 ) -> None:
@@ -176,7 +176,7 @@ def advance(
                 stage[i] = start[i] + h * reach * out[i]
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def motions(body: Floats, table: Floats, jets: Floats, x: Floats, eff: Floats, gust: Floats, change: Floats) -> Floats:
     """`motion` for each row of the inputs."""
     out = np.zeros((len(x), OUTPUTS))

@@ -7,7 +7,7 @@ import numpy as np
 from intervalq.models import airframe as af
 from intervalq.models.airframe import Airframe
 from intervalq.models.arrays import Floats
-from intervalq.models.bank import Trim
+from intervalq.models.design.bank import Trim
 from intervalq.models.dynamics import evaluate
 
 LONGITUDINAL = slice(af.SPEED, af.BETA)

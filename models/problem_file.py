@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from intervalq.models.arrays import Floats
 from intervalq.models.errors import InputError
+from intervalq.models.files.toml_input import Table, read_toml, validate
 from intervalq.models.problem import (
     DEVIATIONS,
     Disturbance,
@@ -17,7 +18,6 @@ from intervalq.models.problem import (
     discretize,
     size_faults,
 )
-from intervalq.models.toml_input import Table, read_toml, validate
 
 # Strict, so that `true` is not read as 1.
 Number = Annotated[float, Field(strict=True)]

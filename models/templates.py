@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-from intervalq.models.builtin import builtin
 from intervalq.models.errors import InputError
-from intervalq.models.files import writing
+from intervalq.models.files.builtin import builtin
+from intervalq.models.files.writes import writing
 
 
 def init(path: str | os.PathLike[str] = "fleet.toml") -> list[Path]:

@@ -12,7 +12,7 @@ from intervalq.models import airframe as af
 from intervalq.models.airframe import GRAVITY, Airframe, Role
 from intervalq.models.arrays import Floats
 from intervalq.models.atmosphere import atmosphere, true_per_equivalent
-from intervalq.models.bank import Advice, Trim
+from intervalq.models.design.bank import Advice, Trim
 from intervalq.models.dynamics import evaluate
 from intervalq.models.errors import InputError
 

@@ -2,11 +2,11 @@
 
 import math
 
-from intervalq.identification.screening import FAULTS
+from intervalq.identification.online.screening import FAULTS
 from intervalq.models.arrays import Floats
-from intervalq.models.bank import Scenario
+from intervalq.models.design.bank import Scenario
 from intervalq.models.failures import SENSORS
-from intervalq.models.units import KNOT
+from intervalq.models.files.units import KNOT
 from intervalq.onboard.status import Event, Kind
 
 QUIET_SECONDS = 5.0  # A warning is repeated only after its cause has been away this long.

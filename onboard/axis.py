@@ -4,21 +4,21 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from intervalq.controllers.base import Standing
-from intervalq.controllers.linear import LinearController
+from intervalq.controllers.linear.controller import LinearController
 from intervalq.controllers.policy import Policy
-from intervalq.identification.ekf import AircraftFilter
+from intervalq.identification.online.ekf import AircraftFilter
 from intervalq.models.actuators import COMMAND, POSITION, SPOOL
 from intervalq.models.arrays import Floats, Integers
-from intervalq.models.bank import AXES, Bank, Scenario
-from intervalq.models.probing import probe_response, probe_steps
+from intervalq.models.design.bank import AXES, Bank, Scenario
+from intervalq.models.design.filter_model import GUSTS, PARAMETERS
+from intervalq.models.design.probing import probe_response, probe_steps
+from intervalq.models.design.setpoint import Steady, aim, steady_states, unmodelled
+from intervalq.models.design.uncertainty import flow_envelope
+from intervalq.models.kernels import kernel
 from intervalq.models.problem import DEVIATIONS
-from intervalq.models.process import GUSTS, PARAMETERS
-from intervalq.models.setpoint import Steady, aim, steady_states, unmodelled
-from intervalq.models.uncertainty import flow_envelope
 from intervalq.onboard.integrity import Monitor
 from intervalq.onboard.status import Status
 
@@ -137,7 +137,7 @@ def _stretched(split: float, low: float, high: float) -> float:
     return split * (1 + 2 * max(split / low - 0.7, split / high - 0.7, 0.0))
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _propose(
     wiring: Wiring, s: Steady, body: Floats, table: Floats, jets: Floats, x: Floats, actuators: Floats, change: Floats,
     first: float, second: float, waves: NDArray[np.complex128], level: float, fresh: bool,
@@ -187,7 +187,7 @@ def _propose(
             m[MOVE, i] += s.lift[i, j] * (target[j] - m[POINT, j])
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _accept(wiring: Wiring, lift: Floats, flow: Floats, first: int, x: Floats, P: Floats, share: float) -> int:
     """Move the set point by `share` of the way, and check the certificate's assumptions."""
     m, size, reasons = wiring.memory, lift.shape[1], 0
@@ -217,7 +217,7 @@ def _accept(wiring: Wiring, lift: Floats, flow: Floats, first: int, x: Floats, P
     return reasons
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _command(wiring: Wiring, patterns: Floats, action: Floats, commands: Floats) -> None:
     m, n = wiring.memory, len(wiring.dynamics)
     for j in range(len(patterns)):

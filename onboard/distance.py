@@ -7,12 +7,12 @@ d'(P + S + ss')^-1 d + log det(P + S + ss'), less the part that all models share
 import math
 
 import numpy as np
-from numba import njit
 
 from intervalq.models.arrays import Floats
+from intervalq.models.kernels import kernel
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True)
 def whitener(P: Floats, first: int, tolerance: Floats, W: Floats) -> None:
     """Write the lower triangular W with W'W = (P + S)^-1, for the block of `P` that starts at `first`."""
     n = len(tolerance)
@@ -32,7 +32,7 @@ def whitener(P: Floats, first: int, tolerance: Floats, W: Floats) -> None:
             W[i, j] /= L[i, i]
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True)
 def distances(W: Floats, estimate: Floats, signatures: Floats, spreads: Floats, out: Floats) -> None:
     """Write each model's distance to `out[0]`, and its squared misfit to `out[1]`. Models are columns here."""
     models = signatures.shape[1]
@@ -58,7 +58,7 @@ def distances(W: Floats, estimate: Floats, signatures: Floats, spreads: Floats, 
         out[0, m] = out[1, m] + math.log(along_along[m])
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True)
 def weigh(W: Floats, spread: Floats, vector: Floats) -> Floats:
     """(P + S + ss')^-1 times `vector`."""
     n = len(W)

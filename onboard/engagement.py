@@ -3,15 +3,15 @@
 import math
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from intervalq.models import airframe as af
 from intervalq.models.actuators import COMMAND, HIGH, LOW, RATE, actuator_limits
 from intervalq.models.arrays import Floats
 from intervalq.models.atmosphere import true_per_equivalent
-from intervalq.models.bank import AXES, Bank
-from intervalq.models.probing import probe_steps
+from intervalq.models.design.bank import AXES, Bank
+from intervalq.models.design.probing import probe_steps
+from intervalq.models.kernels import kernel
 from intervalq.onboard.announcer import Announcer, advice
 from intervalq.onboard.axis import BITS
 from intervalq.onboard.guidance import Guidance, bank_for_heading, dive_for_speed, path_for_altitude
@@ -119,7 +119,7 @@ class Engagement:
         return reasons
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _finish(
     commands: Floats, actuators: Floats, limits: Floats, surfaces: int, dt: float, waves: NDArray[np.complex128],
     turns: NDArray[np.complex128], idle_probe: Floats, level: float,

@@ -3,7 +3,7 @@
 import math
 
 from intervalq.models.airframe import GRAVITY
-from intervalq.models.bank import Advice, Assumptions
+from intervalq.models.design.bank import Advice, Assumptions
 
 STALL_FACTOR = 1.03  # No speed is commanded below this multiple of the least at which the aircraft trims.
 MOST_BANK = math.radians(30)

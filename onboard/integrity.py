@@ -8,14 +8,14 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
-from intervalq.controllers.linear import LinearController
+from intervalq.controllers.linear.controller import LinearController
 from intervalq.controllers.policy import Policy
 from intervalq.models.arrays import Floats
-from intervalq.models.bank import Axis
+from intervalq.models.design.bank import Axis
+from intervalq.models.design.filter_model import GUSTS
+from intervalq.models.kernels import kernel
 from intervalq.models.problem import DEVIATIONS, discretize
-from intervalq.models.process import GUSTS
 
 WINDOW_SECONDS = 1.0
 INVERSION_SIGMAS = 5.5  # A normal error passes this once in 26 million frames, or 1,400 hours at 5 Hz.
@@ -85,7 +85,7 @@ class Monitor:
         return strayed, max(measured[0] - predicted[1], predicted[0] - measured[1]) > margin * steeper
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _roll(
     r: Roll, x: Floats, P: Floats, P_prior: Floats, now: Floats, offset: Floats, state: Floats
 ) -> tuple[bool, float, float, float]:

@@ -6,11 +6,11 @@ import numpy as np
 
 from intervalq.controllers.cells.controller import CellController
 from intervalq.controllers.database import Database
-from intervalq.controllers.linear import LinearController
+from intervalq.controllers.linear.controller import LinearController
 from intervalq.models import airframe as af
 from intervalq.models.arrays import Floats
 from intervalq.models.atmosphere import true_per_equivalent
-from intervalq.models.bank import AXES, Advice, Bank, Scenario, Trim
+from intervalq.models.design.bank import AXES, Advice, Bank, Scenario, Trim
 from intervalq.models.errors import InputError
 from intervalq.onboard.axis import AxisPilot
 from intervalq.onboard.stall import StallPilot

@@ -3,14 +3,14 @@
 import math
 
 import numpy as np
-from numba import njit
 
-from intervalq.identification.changes import Watches
-from intervalq.identification.ekf import AircraftFilter
+from intervalq.identification.online.alarms import Watches
+from intervalq.identification.online.ekf import AircraftFilter
 from intervalq.models import airframe as af
 from intervalq.models.arrays import Floats
-from intervalq.models.bank import Bank
-from intervalq.models.process import PARAMETERS
+from intervalq.models.design.bank import Bank
+from intervalq.models.design.filter_model import PARAMETERS
+from intervalq.models.kernels import kernel
 from intervalq.onboard.distance import weigh
 from intervalq.onboard.selector import UNKNOWN, Selector
 
@@ -83,7 +83,7 @@ class Observer:
         selector.decide(estimate, lead if misfit < 2 * UNKNOWN else -math.inf)
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _suspect(
     w: Watches, sensors: int, W: Floats, estimate: Floats, signatures: Floats, spreads: Floats, model: int
 ) -> tuple[int, float, float, float, float]:

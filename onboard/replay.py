@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from intervalq.controllers.database import Database
-from intervalq.identification.estimation import at_density, survey, zeroed
+from intervalq.identification.identify.estimation import at_density, survey, zeroed
 from intervalq.identification.logs import ColumnMap, Log, read_log, sampled
 from intervalq.models import airframe as af
 from intervalq.models.arrays import Floats, Integers
-from intervalq.models.bank import Bank, choose_bank
+from intervalq.models.design.bank import Bank, choose_bank
 from intervalq.models.errors import InputError
 from intervalq.onboard.autopilot import Autopilot
 from intervalq.onboard.status import Event, Kind

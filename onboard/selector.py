@@ -5,11 +5,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from intervalq.models.arrays import Floats
-from intervalq.models.bank import Bank
+from intervalq.models.design.bank import Bank
 from intervalq.models.errors import InputError
+from intervalq.models.kernels import kernel
 from intervalq.onboard.distance import distances, weigh, whitener
 
 # Distances are minus twice a log-likelihood.
@@ -97,7 +97,7 @@ class Selector:
         _condition(self.whitener, estimate, self.tolerance, self.signatures, self.spreads, self.selected, self.change)
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _measure(
     estimate: Floats, P: Floats, first: int, tolerance: Floats, signatures: Floats, spreads: Floats, prior: Floats,
     selected: int, W: Floats, fits: Floats,
@@ -114,7 +114,7 @@ def _measure(
     return nearest, fits[0, nearest], rival - fits[0, selected], misfit
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _condition(
     W: Floats, estimate: Floats, tolerance: Floats, signatures: Floats, spreads: Floats, model: int, change: Floats
 ) -> None:
@@ -138,7 +138,7 @@ def select(bank: Bank, estimate: Mapping[str, float], sigma: Mapping[str, float]
     for given in estimate, sigma or {}:
         for name, value in given.items():
             if name not in bank.parameters:
-                from intervalq.models.toml_input import suggest  # pydantic is slow to load.
+                from intervalq.models.files.toml_input import suggest  # pydantic is slow to load.
 
                 raise InputError(f'There is no parameter "{name}". {suggest(name, list(bank.parameters))}')
             if not abs(value) < 1e6 or (given is sigma and (value < 0 or name not in estimate)):

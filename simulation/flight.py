@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from intervalq.models.arrays import Floats, Integers
-from intervalq.models.bank import Bank
+from intervalq.models.design.bank import Bank
 from intervalq.onboard.status import Event, Kind, Status
 from intervalq.simulation.plant import TRUTH
 from intervalq.simulation.trial import Trial

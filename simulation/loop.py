@@ -6,19 +6,19 @@ from dataclasses import replace
 import numpy as np
 
 from intervalq.controllers.database import Database
-from intervalq.models.bank import Bank, choose_bank
+from intervalq.models.design.bank import Bank, choose_bank
+from intervalq.models.design.filter_model import GUSTS
 from intervalq.models.failures import HEALTHY, Failure, damage
-from intervalq.models.process import GUSTS
 from intervalq.onboard.autopilot import Autopilot, Command
 from intervalq.onboard.status import Event
 from intervalq.simulation.flight import STATUSES, Flight
 from intervalq.simulation.loss import UNRECOVERED, Judge
-from intervalq.simulation.model_plant import model_plants, shipped_plant
 from intervalq.simulation.nearest import right_models
 from intervalq.simulation.plant import TRUTH, PlantMaker, TablePlant
+from intervalq.simulation.plant.model_plant import model_plants, shipped_plant
+from intervalq.simulation.rivals.variants import VARIANTS, check_variant
 from intervalq.simulation.sensors import Sensors
 from intervalq.simulation.trial import LIGHT, SECONDS_AFTER_FAILURE, Strike, Trial, find_failure, turns
-from intervalq.simulation.variants import VARIANTS, check_variant
 
 _STATUS_NUMBERS = {status: number for number, status in enumerate(STATUSES)}
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from intervalq.controllers.base import Standing
 from intervalq.controllers.database import Database
-from intervalq.models.bank import AXES, Bank, choose_bank
+from intervalq.models.design.bank import AXES, Bank, choose_bank
+from intervalq.models.design.uncertainty import Design
 from intervalq.models.failures import damage
-from intervalq.models.uncertainty import Design
 from intervalq.onboard.autopilot import Autopilot, Command
 from intervalq.onboard.axis import BITS
 from intervalq.onboard.laws import ControlLaw, control_laws

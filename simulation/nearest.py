@@ -3,9 +3,9 @@
 import numpy as np
 
 from intervalq.models.airframe import Airframe
-from intervalq.models.bank import Bank
+from intervalq.models.design.bank import Bank
+from intervalq.models.design.signature import signature
 from intervalq.models.failures import Failure, damage
-from intervalq.models.signature import signature
 
 TIE_RATIO = 1.5
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from intervalq.identification.measurement import Measurement
 from intervalq.models.arrays import Floats
-from intervalq.models.bank import Assumptions
+from intervalq.models.design.bank import Assumptions
 from intervalq.models.failures import SENSORS, Effect
 from intervalq.simulation.trial import Trial
 

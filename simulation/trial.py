@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from intervalq.models.bank import Bank
+from intervalq.models.design.bank import Bank
 from intervalq.models.errors import InputError
-from intervalq.models.failure_table import check_targets
 from intervalq.models.failures import HEALTHY, Failure
-from intervalq.models.toml_input import suggest
-from intervalq.models.units import FOOT
+from intervalq.models.files.toml_input import suggest
+from intervalq.models.files.units import FOOT
+from intervalq.models.fleet.failure_table import check_targets
 
 # Gust deviations. Both are assumed, and used at every altitude.
 LIGHT = 3.1 * FOOT

@@ -14,11 +14,11 @@ from typing import Any, Unpack
 
 from intervalq.controllers.base import Controller
 from intervalq.controllers.database import Database, new_database
-from intervalq.controllers.trees import checksum, to_tree
+from intervalq.controllers.database.trees import checksum, to_tree
 from intervalq.models.errors import InputError
-from intervalq.models.files import replacing
-from intervalq.synthesis.cluster import ClusterOptions, connect, is_embedded
-from intervalq.synthesis.pool import Outcome, Pool, warm_once
+from intervalq.models.files.writes import replacing
+from intervalq.synthesis.cluster.connection import ClusterOptions, connect, is_embedded
+from intervalq.synthesis.cluster.pool import Outcome, Pool, warm_once
 from intervalq.synthesis.spec import LEARNERS, Order, resolve
 from intervalq.synthesis.versions import VERSION, versions
 from intervalq.synthesis.workspace import Workspace, workspace
@@ -89,7 +89,7 @@ def synthesize(
     progress
         Show a progress bar on standard error.
     **cluster
-        Where to run, such as `workers=2` or `client=client`. See `intervalq.synthesis.cluster.connect`.
+        Where to run, such as `workers=2` or `client=client`. See `intervalq.synthesis.cluster.connection.connect`.
 
     Returns
     -------

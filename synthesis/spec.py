@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from intervalq.models.builtin import builtin
 from intervalq.models.errors import InputError
-from intervalq.models.toml_input import read_toml, suggest
+from intervalq.models.files.builtin import builtin
+from intervalq.models.files.toml_input import read_toml, suggest
 
 if TYPE_CHECKING:
-    from intervalq.models.bank import Bank
-    from intervalq.models.design import Mapper
+    from intervalq.models.design.bank import Bank
+    from intervalq.models.design.banks import Mapper
 
 # For each class of problem, the module with its `train(problem, **settings)` and `warm_up()`.
 LEARNERS = {
@@ -34,7 +34,7 @@ def resolve(spec: Any, mapper: "Mapper" = map) -> Order:
     if isinstance(spec, str | os.PathLike):
         spec = _read(os.fspath(spec))
     if type(spec).__name__ == "Fleet":
-        from intervalq.models.design import design
+        from intervalq.models.design.banks import design
 
         banks, problems = design(spec, mapper)
         return Order(problems, banks)

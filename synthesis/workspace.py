@@ -6,7 +6,7 @@ from pathlib import Path
 
 from intervalq.controllers.database import Database, Writer, existing
 from intervalq.models.errors import InputError
-from intervalq.models.files import one_writer, replacing
+from intervalq.models.files.writes import one_writer, replacing
 
 
 class Workspace:

@@ -95,7 +95,7 @@ with = [{ kind = "jam", surface = "stabilizer" }]
 def flight_database(tmp_path_factory):
     """The 747 on approach with a few failures, one of them hopeless. Its arrays are the same in every run."""
     from intervalq.controllers.database import save
-    from intervalq.models.design import design
+    from intervalq.models.design.banks import design
     from intervalq.models.fleet import read_fleet
     from intervalq.synthesis.linear import train
 

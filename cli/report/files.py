@@ -11,15 +11,14 @@ import h5py
 import numpy as np
 
 from intervalq.cli.report.tables import Table, all_tables
-from intervalq.controllers import hdf5
-from intervalq.controllers.database import Database
+from intervalq.controllers.database import Database, hdf5
 from intervalq.models.errors import InputError
-from intervalq.models.files import replacing, writing
-from intervalq.models.plain import plain
+from intervalq.models.files.plain import plain
+from intervalq.models.files.writes import replacing, writing
 
 if TYPE_CHECKING:
+    from intervalq.simulation.campaign.statistics import Campaign
     from intervalq.simulation.flight import Flight
-    from intervalq.simulation.statistics import Campaign
 
 FORMAT = "intervalq results"
 

@@ -14,14 +14,14 @@ from jinja2 import Environment, StrictUndefined
 from intervalq.cli.output import cell, percent
 from intervalq.cli.report.tables import Row, scenario_rows
 from intervalq.controllers.database import Database
-from intervalq.models.bank import AXES
+from intervalq.models.design.bank import AXES
 from intervalq.models.errors import InputError
-from intervalq.models.files import replacing
+from intervalq.models.files.writes import replacing
 from intervalq.synthesis.versions import release
 
 if TYPE_CHECKING:
+    from intervalq.simulation.campaign.statistics import Campaign, Estimate
     from intervalq.simulation.flight import Flight
-    from intervalq.simulation.statistics import Campaign, Estimate
 
 PLOTTED = 4
 

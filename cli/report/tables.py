@@ -10,8 +10,8 @@ from intervalq.identification.logs import log_columns
 from intervalq.onboard.status import Status
 
 if TYPE_CHECKING:
+    from intervalq.simulation.campaign.statistics import Campaign
     from intervalq.simulation.flight import Flight
-    from intervalq.simulation.statistics import Campaign
 
 Row = dict[str, Any]
 Table = Mapping[str, Any]

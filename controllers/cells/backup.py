@@ -16,12 +16,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from intervalq.controllers.cells.grid import Layout
 from intervalq.models.arrays import Flags, Floats, Integers
+from intervalq.models.kernels import in_place
 from intervalq.models.nonlinear.enclosure import Forms
-from intervalq.models.nonlinear.kernels import IN_PLACE
 
 # A segment is the part of a successor box that lies in one cell, along one axis. It has a share of the box, and a
 # middle and a radius both from the cell's centre (after clipping) and from the box's centre (before clipping).
@@ -46,7 +45,7 @@ def scratch(layout: Layout) -> Scratch:
     return Scratch(np.zeros((n, most, 5)), np.zeros((n, most), np.int64), counts, cursor, np.zeros(n), np.zeros(n + 2))
 
 
-@njit(inline="always", **IN_PLACE)
+@in_place(inline="always")
 def _output(forms: Forms, row: int, piece: int, j: int, n: int, places: Floats, option: int) -> tuple[float, float]:
     """The centre of an output, and its radius apart from the states' terms. A negative option is the whole piece."""
     centre, radius = np.float64(forms[row, piece, j, 0]), np.float64(forms[row, piece, j, forms.shape[3] - 1])
@@ -58,7 +57,7 @@ def _output(forms: Forms, row: int, piece: int, j: int, n: int, places: Floats, 
     return centre, radius
 
 
-@njit(forceinline=True, **IN_PLACE)
+@in_place(forceinline=True)
 def cover(layout: Layout, forms: Forms, row: int, piece: int, places: Floats, option: int, work: Scratch) -> bool:
     """Cut the successor box into segments, and say whether it is clear of clipping."""
     shape, edges, hints, periodic = layout
@@ -108,7 +107,7 @@ def cover(layout: Layout, forms: Forms, row: int, piece: int, places: Floats, op
     return unclipped
 
 
-@njit(inline="always", **IN_PLACE)
+@in_place(inline="always")
 def _advance(cursor: Integers, counts: Integers, axes: int) -> bool:
     """Step to the next combination of segments along the first `axes` axes. After the last, return to the first."""
     moved = False
@@ -119,7 +118,7 @@ def _advance(cursor: Integers, counts: Integers, axes: int) -> bool:
     return moved
 
 
-@njit(forceinline=True, **IN_PLACE)
+@in_place(forceinline=True)
 def all_safe(layout: Layout, safe: Flags, work: Scratch) -> bool:
     """Whether every cell that the successor box touches is safe."""
     last, every, more = len(layout.shape) - 1, True, True
@@ -133,7 +132,7 @@ def all_safe(layout: Layout, safe: Flags, work: Scratch) -> bool:
     return every
 
 
-@njit(forceinline=True, **IN_PLACE)
+@in_place(forceinline=True)
 def _envelope(layout: Layout, planes: Floats, sign: float, work: Scratch) -> tuple[float, float]:
     """The central height of a plane that clears the bound over the box, and a constant that does.
 
@@ -184,7 +183,7 @@ def _envelope(layout: Layout, planes: Floats, sign: float, work: Scratch) -> tup
     return sign * height, sign * flat
 
 
-@njit(**IN_PLACE)
+@in_place
 def back_up(
     layout: Layout,
     forms: Forms,

@@ -14,13 +14,12 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from intervalq.controllers.cells.backup import Scratch, back_up, scratch
 from intervalq.controllers.cells.grid import Grid, Layout
 from intervalq.models.arrays import Flags, Floats, Integers
+from intervalq.models.kernels import in_place
 from intervalq.models.nonlinear.enclosure import Forms
-from intervalq.models.nonlinear.kernels import IN_PLACE
 
 _CHUNK_BOXES = 100_000
 _ROUNDING = 2.0**-43  # 1,024 times the error of one operation; a backup's longest chain has under 200.
@@ -74,7 +73,7 @@ def rounding_allowance(grid: Grid, tables: Tables, outputs: Floats) -> float:
     return _ROUNDING * float(4 * (planes[0] + planes[1:-1] @ reach + planes[-1] + outputs[-1]))
 
 
-@njit(inline="always", **IN_PLACE)
+@in_place(inline="always")
 def violation(plane: Floats, planes: Floats, radii: Floats, cell: int, sign: float) -> tuple[float, float]:
     """The most by which a backed-up `plane` passes the stored one anywhere in the cell, and the same for its cap."""
     worst = sign * (plane[0] - planes[cell, 0])
@@ -84,7 +83,7 @@ def violation(plane: Floats, planes: Floats, radii: Floats, cell: int, sign: flo
     return (math.inf, math.inf) if math.isnan(worst + cap) else (worst, cap)
 
 
-@njit(**IN_PLACE)
+@in_place
 def _check(
     layout: Layout,
     forms: Forms,

@@ -10,12 +10,11 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from intervalq.controllers.sloped.base import Premises, SlopedController
 from intervalq.models.arrays import Floats
-from intervalq.models.nonlinear.kernels import IN_PLACE
+from intervalq.models.kernels import in_place
 
 Singles = NDArray[np.float32]
 Tilts = NDArray[np.int8]
@@ -94,7 +93,7 @@ def new_stack(offsets: Floats) -> Floats:
     return np.empty((_WAITING + (MAX_DEPTH + 1) * len(offsets) + 1, 2 + offsets.shape[1]))
 
 
-@njit(**IN_PLACE)
+@in_place
 def maximize(
     heights: Singles,
     tilts: Tilts,
@@ -163,7 +162,7 @@ def maximize(
     return lower, upper
 
 
-@njit(**IN_PLACE)
+@in_place
 def _answer(
     heights: Singles,
     tilts: Tilts,

@@ -5,15 +5,15 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 
 from intervalq.controllers.sloped.base import SlopedController
 from intervalq.models.arrays import Floats
+from intervalq.models.kernels import kernel
 
 _MAX_BOXES = 2000  # For one maximization. Stopping early loosens the result, and leaves it a bound.
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def envelope(apexes: Floats, slopes: Floats, centre: Floats, radii: Floats) -> tuple[float, float, float, float]:
     """The lower and upper bound at a box's centre, and then a floor and a ceiling for them over the box.
 

@@ -11,10 +11,10 @@ bound assumes that the platform's exp, log, sin, cos, tanh and atan are good to 
 import math
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from intervalq.models.arrays import Flags, Floats, Integers
+from intervalq.models.kernels import kernel
 from intervalq.models.nonlinear.graph import Graph, Op, apply
 
 Forms = NDArray[np.float32]
@@ -46,7 +46,7 @@ def node_ranges(graph: Graph, centre: Floats, radii: Floats) -> Floats:
     return work[:, -2:]
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def curvature(op: int, a: float, b: float, at_a: float, at_b: float) -> tuple[float, float]:
     """Bounds on a smooth operation's second derivative over `[a, b]`, given its values at the ends."""
     if op == Op.SQUARE:
@@ -70,7 +70,7 @@ def curvature(op: int, a: float, b: float, at_a: float, at_b: float) -> tuple[fl
     return -max(b, 0.0) * fall, -min(a, 0.0) * fall
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _linearize(
     op: int, a: float, b: float, constants: Floats, start: int, size: int
 ) -> tuple[float, float, float, float, float]:
@@ -108,7 +108,7 @@ def _linearize(
     return 0.0, 0.5 * (low + high), 0.5 * (high - low) + rounding, low, high
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _start(work: Floats, first: int, centres: Floats, radii: Floats, row: int) -> None:
     for i in range(centres.shape[1]):
         node, centre, radius = first + i, centres[row, i], radii[row, i]
@@ -117,7 +117,7 @@ def _start(work: Floats, first: int, centres: Floats, radii: Floats, row: int) -
         work[node, -2], work[node, -1] = low - _ROUNDING * abs(low), high + _ROUNDING * abs(high)
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _propagate(nodes: Integers, constants: Floats, varies: Flags, everything: bool, work: Floats) -> None:
     """Fill each node's row of `work`: its centre, coefficients, remainder, and the two ends of its interval."""
     rest = work.shape[1] - 3
@@ -163,7 +163,7 @@ def _propagate(nodes: Integers, constants: Floats, varies: Flags, everything: bo
         work[node, lo], work[node, hi] = low - _ROUNDING * abs(low), high + _ROUNDING * abs(high)
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _enclose(
     nodes: Integers,
     constants: Floats,

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
-from numba import njit
 
 from intervalq.models.arrays import Floats, Integers
+from intervalq.models.kernels import kernel
 
 MAX_NODES = 20_000
 _BATCH = 128  # Points that pass through each node together, so that dispatch is shared and the loops vectorize.
@@ -78,7 +78,7 @@ class Graph:
         return b < index
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def apply(op: int, x: float, constants: Floats, start: int, size: int) -> float:
     """The value of an operation that has one operand."""
     if op == Op.RECIPROCAL:
@@ -110,7 +110,7 @@ def apply(op: int, x: float, constants: Floats, start: int, size: int) -> float:
     return (1.0 - share) * constants[k + size] + share * constants[k + size + 1]
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def _evaluate(nodes: Integers, constants: Floats, outputs: Integers, points: Floats) -> Floats:
     results = np.empty((len(points), len(outputs)))
     values = np.empty((len(nodes), min(_BATCH, len(points))))

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from intervalq.models.errors import InputError
+from intervalq.models.files.toml_input import suggest
 from intervalq.models.nonlinear.examples import EXAMPLES
 from intervalq.models.nonlinear.finite import FiniteProblem
 from intervalq.models.nonlinear.problems import BlackBox, KnownModel
 from intervalq.models.nonlinear.stochastic import StochasticProblem, robot_room
-from intervalq.models.toml_input import suggest
 
 Problem = KnownModel | BlackBox | FiniteProblem | StochasticProblem
 BUILT_IN: dict[str, Callable[[], Problem]] = {**EXAMPLES, "robot_room": robot_room}

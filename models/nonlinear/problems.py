@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 
 from intervalq.models.arrays import Flags, Floats
 from intervalq.models.errors import InputError
+from intervalq.models.files.toml_input import suggest
 from intervalq.models.nonlinear.graph import Graph
 from intervalq.models.nonlinear.tracing import trace
-from intervalq.models.toml_input import suggest
 
 MAX_VARIABLES = 8
 Limits = Mapping[str, tuple[float, float]]

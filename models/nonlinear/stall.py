@@ -9,7 +9,7 @@ from scipy.optimize import brentq
 
 from intervalq.models import airframe as af
 from intervalq.models.arrays import Floats
-from intervalq.models.bank import Trim
+from intervalq.models.design.bank import Trim
 from intervalq.models.dynamics import evaluate
 from intervalq.models.errors import InputError
 from intervalq.models.nonlinear.problems import KnownModel, known_model

@@ -8,8 +8,8 @@ import numpy as np
 
 from intervalq.models.arrays import Floats, Integers
 from intervalq.models.errors import InputError
+from intervalq.models.files.toml_input import suggest
 from intervalq.models.nonlinear.problems import Box, check_discount
-from intervalq.models.toml_input import suggest
 
 # The features of each row of states, as [row, action, feature], or as [row, feature] if each action has its own copy.
 Basis = Callable[[Floats], Floats]

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from intervalq.controllers.sloped.base import Inversion, Premises
 from intervalq.controllers.sloped.blocks import (
@@ -24,7 +23,7 @@ from intervalq.controllers.sloped.blocks import (
 )
 from intervalq.models.arrays import Floats
 from intervalq.models.errors import InputError
-from intervalq.models.nonlinear.kernels import IN_PLACE
+from intervalq.models.kernels import in_place
 from intervalq.synthesis.learners.explore import CONVERGED, FULL, GO_ON, INVERTED
 
 _MAX_BYTES = 2e9
@@ -85,7 +84,7 @@ class Blocks:
         return BlockController(self._premises, inversions, mean, widest, self._splits, *tree)
 
 
-@njit(forceinline=True, **IN_PLACE)
+@in_place(forceinline=True)
 def _extremes(
     heights: Singles, tilts: Tilts, sizes: Floats, centre: tuple[float, ...], block: int, depth: int
 ) -> tuple[float, float, float]:
@@ -98,7 +97,7 @@ def _extremes(
     return width, lower, upper
 
 
-@njit(**IN_PLACE)
+@in_place
 def _summarize(
     heights: Singles,
     tilts: Tilts,
@@ -130,7 +129,7 @@ def _summarize(
     peaks[group, LOWER], peaks[group, UPPER] = lower + _SINGLE * abs(lower), upper + _SINGLE * abs(upper)
 
 
-@njit(**IN_PLACE)
+@in_place
 def _narrow(
     heights: Singles,
     tilts: Tilts,
@@ -211,7 +210,7 @@ def _narrow(
     return queue[0, 3] > 0.0
 
 
-@njit(**IN_PLACE)
+@in_place
 def _propose(
     heights: Singles,
     tilts: Tilts,
@@ -249,7 +248,7 @@ def _propose(
     return widest
 
 
-@njit(**IN_PLACE)
+@in_place
 def _update(
     heights: Singles,
     tilts: Tilts,

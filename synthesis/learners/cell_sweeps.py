@@ -3,17 +3,16 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from intervalq.controllers.cells.backup import Scratch, all_safe, back_up, cover
 from intervalq.controllers.cells.checker import Tables, violation
 from intervalq.controllers.cells.grid import Layout
 from intervalq.models.arrays import Flags, Floats, Integers
+from intervalq.models.kernels import in_place, kernel
 from intervalq.models.nonlinear.enclosure import Forms
-from intervalq.models.nonlinear.kernels import IN_PLACE
 
 
-@njit(**IN_PLACE)
+@in_place
 def shrink_safe_set(
     layout: Layout, forms: Forms, pieces: Integers, places: Floats, policy: Integers, safe: Flags, work: Scratch
 ) -> None:
@@ -37,7 +36,7 @@ def shrink_safe_set(
                 safe[cell], changed = False, True
 
 
-@njit(**IN_PLACE)
+@in_place
 def estimate(
     layout: Layout,
     forms: Forms,
@@ -91,12 +90,12 @@ def estimate(
         values[cell] = best
 
 
-@njit(cache=True, inline="always")
+@kernel(inline="always")
 def _move(excess: float, slack: float) -> float:
     return excess if slack == 0.0 else excess + slack if excess > 0.0 else 0.0
 
 
-@njit(**IN_PLACE)
+@in_place
 def sweep(
     layout: Layout,
     forms: Forms,

@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 from intervalq.controllers.base import Controller
 from intervalq.controllers.sloped.base import Premises
 from intervalq.models.errors import InputError
+from intervalq.models.files.toml_input import suggest
 from intervalq.models.nonlinear.finite import FiniteProblem
 from intervalq.models.nonlinear.load import Problem
 from intervalq.models.nonlinear.problems import BlackBox, KnownModel, value_range
 from intervalq.models.nonlinear.slopes import derive_slopes, reward_range
 from intervalq.models.nonlinear.stochastic import StochasticProblem
-from intervalq.models.toml_input import suggest
 from intervalq.synthesis.learners.explore import check_deterministic, explore
 from intervalq.synthesis.learners.result import Result
 
@@ -156,7 +156,7 @@ def check_destination(path: Path) -> None:
 def store(path: Path, name: str, controller: Controller) -> None:
     """Add a controller to a database, which is made if it is missing. Only a controller of that name is replaced."""
     from intervalq.controllers.database import Database, new_database
-    from intervalq.models.files import one_writer, replacing
+    from intervalq.models.files.writes import one_writer, replacing
 
     with one_writer(path) as folder:
         old = Database.open(path) if path.exists() else None

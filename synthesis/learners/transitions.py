@@ -4,12 +4,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from intervalq.controllers.sloped.table import Singles
 from intervalq.models.arrays import Flags, Floats, Integers
-from intervalq.models.nonlinear.kernels import IN_PLACE
+from intervalq.models.kernels import in_place, kernel
 
 LOWER, GUESS, UPPER = range(3)  # The columns of the states' values. The guess ignores every loss.
 _SINGLE = 2.0**-22
@@ -56,7 +55,7 @@ def allocate(cells: Cells, actions: int, between: Floats) -> Transitions:
     )
 
 
-@njit(cache=True, error_model="numpy")
+@kernel
 def keep(cells: Cells, outcomes: Floats, first: int, kept: Transitions) -> None:
     """Store `outcomes[cell - first, action]`."""
     n, actions = len(cells.shape), outcomes.shape[1]
@@ -85,7 +84,7 @@ def keep(cells: Cells, outcomes: Floats, first: int, kept: Transitions) -> None:
             losses[cell, k] = loss[k] * (1 + _SINGLE) + cells.rounding
 
 
-@njit(forceinline=True, **IN_PLACE)
+@in_place(forceinline=True)
 def _best_corner(cells: Cells, kept: Transitions, values: Floats, cell: int, action: int, ceiling: float) -> float:
     """Lower an experiment's `ceiling` by the other centres around its successor."""
     n = len(cells.shape)
@@ -101,7 +100,7 @@ def _best_corner(cells: Cells, kept: Transitions, values: Floats, cell: int, act
     return ceiling
 
 
-@njit(**IN_PLACE)
+@in_place
 def sweep(
     cells: Cells,
     coarse: Transitions,
@@ -136,7 +135,7 @@ def sweep(
         values[cell, UPPER] = min(values[cell, UPPER], upper)
 
 
-@njit(**IN_PLACE)
+@in_place
 def to_bounds(cells: Cells, kept: Transitions, values: Floats, least: float, most: float) -> float:
     """Overwrite the rewards and losses with the lower and upper bounds on Q, and return the greatest width."""
     successors, rewards, losses, _, _ = kept

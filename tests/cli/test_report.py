@@ -15,9 +15,9 @@ from intervalq.identification.logs import read_log
 from intervalq.models.errors import InputError
 from intervalq.models.nonlinear.examples import cart
 from intervalq.simulation.campaign import Runner
+from intervalq.simulation.campaign.plan import Plan
+from intervalq.simulation.campaign.statistics import Campaign
 from intervalq.simulation.loop import simulate
-from intervalq.simulation.plan import Plan
-from intervalq.simulation.statistics import Campaign
 from intervalq.synthesis.learners.learn import learn
 
 NAME = '=1+1 <script>alert("x")</script> {{ 7 * 7 }}'

@@ -10,7 +10,7 @@ import pytest
 from scipy.signal import lfilter
 
 from intervalq.controllers.base import Standing
-from intervalq.controllers.checker import deviations, response
+from intervalq.controllers.linear.checker import deviations, response
 from intervalq.models.errors import InputError
 
 
@@ -141,7 +141,7 @@ def test_the_usual_response_is_that_of_a_long_simulation(robust_controller):
 
 
 def test_checking_loads_no_learner_solver_or_compiler():
-    code = "import sys, intervalq.controllers.linear; print(*sys.modules)"
+    code = "import sys, intervalq.controllers.linear.controller; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert "intervalq.controllers.checker" in loaded
-    assert not {"numba", "scipy", "intervalq.synthesis", "intervalq.controllers.planner"} & set(loaded)
+    assert "intervalq.controllers.linear.checker" in loaded
+    assert not {"numba", "scipy", "intervalq.synthesis", "intervalq.controllers.linear.planner"} & set(loaded)

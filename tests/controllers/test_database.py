@@ -10,10 +10,9 @@ import h5py
 import numpy as np
 import pytest
 
-from intervalq.controllers import hdf5
 from intervalq.controllers.base import Standing
-from intervalq.controllers.database import Database, save
-from intervalq.controllers.trees import checksum
+from intervalq.controllers.database import Database, hdf5, save
+from intervalq.controllers.database.trees import checksum
 from intervalq.models.errors import InputError
 
 FORMAT_1 = Path(__file__).parent / "format1.h5"

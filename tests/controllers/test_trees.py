@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from intervalq.controllers.base import Standing
-from intervalq.controllers.trees import checksum, from_tree, to_tree
+from intervalq.controllers.database.trees import checksum, from_tree, to_tree
 from intervalq.models.arrays import Floats
 
 

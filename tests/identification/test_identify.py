@@ -11,11 +11,11 @@ from scipy.integrate import solve_ivp
 from intervalq.identification.identify import identify
 from intervalq.models import airframe as af
 from intervalq.models.aircraft import read_aircraft
-from intervalq.models.builtin import builtin
 from intervalq.models.dynamics import AX, AY, AZ, evaluate
 from intervalq.models.errors import InputError
+from intervalq.models.files.builtin import builtin
+from intervalq.models.files.toml_input import read_toml
 from intervalq.models.linearize import linearize, modes
-from intervalq.models.toml_input import read_toml
 from intervalq.models.trim import trim
 
 START = builtin("templates")["aircraft"]

@@ -10,14 +10,14 @@ from scipy.linalg import block_diag
 
 from intervalq.models import airframe as af
 from intervalq.models.aircraft import read_aircraft
-from intervalq.models.builtin import builtin
-from intervalq.models.design import design
+from intervalq.models.design.banks import design
 from intervalq.models.dynamics import evaluate
 from intervalq.models.errors import InputError
+from intervalq.models.files.builtin import builtin
+from intervalq.models.files.toml_input import read_toml
 from intervalq.models.fleet import read_fleet
 from intervalq.models.linearize import linearize, modes
 from intervalq.models.templates import init
-from intervalq.models.toml_input import read_toml
 from intervalq.models.trim import trim
 from intervalq.onboard.selector import select
 

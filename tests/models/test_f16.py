@@ -10,10 +10,10 @@ import pytest
 from scipy.optimize import fsolve
 
 from intervalq.models.aircraft import read_aircraft
-from intervalq.models.builtin import builtin
+from intervalq.models.files.builtin import builtin
+from intervalq.models.files.toml_input import read_toml
 from intervalq.models.fleet import read_fleet
 from intervalq.models.linearize import linearize, modes
-from intervalq.models.toml_input import read_toml
 from intervalq.models.trim import trim
 
 FILE = builtin("aircraft")["f16"]

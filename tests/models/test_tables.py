@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from intervalq.models.errors import InputError
-from intervalq.models.tables import read_table
+from intervalq.models.files.csv_input import read_table
 
 FORMS = {
     "clean": "a,b\n1.5,-2\n0.25,3e2\n",

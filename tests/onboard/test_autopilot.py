@@ -13,9 +13,9 @@ from intervalq.models.errors import InputError
 from intervalq.models.failures import Effect, Failure
 from intervalq.onboard.autopilot import Autopilot
 from intervalq.onboard.status import Kind, Status
+from intervalq.simulation.campaign.score import score
 from intervalq.simulation.loop import fly
 from intervalq.simulation.plant import TRUTH, TablePlant
-from intervalq.simulation.score import score
 from intervalq.simulation.sensors import Sensors
 from intervalq.simulation.trial import MODERATE, Strike, Trial, find_failure, turns
 

@@ -9,7 +9,7 @@ import pytest
 
 from intervalq.cli.report import export
 from intervalq.controllers.database import save
-from intervalq.models.design import design
+from intervalq.models.design.banks import design
 from intervalq.models.fleet import read_fleet
 from intervalq.onboard.replay import replay
 from intervalq.simulation.loop import simulate

@@ -5,19 +5,19 @@ import pytest
 from scipy.stats import binomtest
 
 from intervalq.models.failures import Effect, Failure
-from intervalq.models.turbulence import GUST_LENGTH
+from intervalq.models.wind import GUST_LENGTH
 from intervalq.simulation.campaign import Runner, campaign, replay_run
-from intervalq.simulation.evidence import UNEXPLAINED, evidence
+from intervalq.simulation.campaign.evidence import UNEXPLAINED, evidence
+from intervalq.simulation.campaign.plan import Plan
+from intervalq.simulation.campaign.score import score
+from intervalq.simulation.campaign.statistics import hourly, share
 from intervalq.simulation.loop import fly
 from intervalq.simulation.loss import Judge
 from intervalq.simulation.margins import margins
 from intervalq.simulation.nearest import right_models
-from intervalq.simulation.plan import Plan
 from intervalq.simulation.plant import TRUTH
-from intervalq.simulation.score import score
-from intervalq.simulation.statistics import hourly, share
+from intervalq.simulation.plant.turbulence import dryden
 from intervalq.simulation.trial import Strike, Trial, find_failure
-from intervalq.simulation.turbulence import dryden
 
 
 def test_turbulence_has_drydens_correlations():

@@ -5,7 +5,7 @@ import pytest
 from scipy.integrate import solve_ivp
 
 from intervalq.models.aircraft import read_configurations
-from intervalq.models.design import design
+from intervalq.models.design.banks import design
 from intervalq.models.errors import InputError
 from intervalq.models.fleet import read_fleet
 from intervalq.simulation.loop import plant_maker, simulate

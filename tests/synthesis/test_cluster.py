@@ -18,15 +18,15 @@ import psutil
 import pytest
 
 from intervalq.controllers.database import Database
-from intervalq.controllers.trees import checksum, to_tree
+from intervalq.controllers.database.trees import checksum, to_tree
 from intervalq.models.aircraft import read_aircraft
-from intervalq.models.design import design
+from intervalq.models.design.banks import design
 from intervalq.models.errors import InputError
+from intervalq.models.files.toml_input import validate
 from intervalq.models.fleet import FleetFile, build_fleet
-from intervalq.models.toml_input import validate
 from intervalq.synthesis.batch import synthesize
-from intervalq.synthesis.cluster import connect, job_cluster
-from intervalq.synthesis.pool import warm_once
+from intervalq.synthesis.cluster.connection import connect, job_cluster
+from intervalq.synthesis.cluster.pool import warm_once
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
 
@@ -83,7 +83,7 @@ def site(tmp_path_factory, cart_controller):  # Training one controller first fi
 def start_client(site, problems, path):
     """A client process, forked from one that has made its imports so that it starts at once."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["intervalq.synthesis.batch", "intervalq.controllers.linear", "pytest"])
+    context.set_forkserver_preload(["intervalq.synthesis.batch", "intervalq.controllers.linear.controller", "pytest"])
     settings = BUDGET | {"scheduler": site.address, "progress": False}
     process = context.Process(target=synthesize, args=(problems, path), kwargs=settings)
     process.start()
@@ -234,7 +234,7 @@ def test_a_fleet_that_workers_design_has_the_same_bits(site):
 
 
 def test_a_worker_of_another_version_gets_advice(site, monkeypatch):
-    monkeypatch.setattr("intervalq.synthesis.pool.release", lambda: "intervalq 9")
+    monkeypatch.setattr("intervalq.synthesis.cluster.pool.release", lambda: "intervalq 9")
     with connect(scheduler=site.address) as pool, pytest.raises(InputError, match="Install the same intervalq"):
         list(pool.map(abs, [1]))
 

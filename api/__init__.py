@@ -1,0 +1,62 @@
+"""Interval Q-learning controllers with checkable bounds, for aircraft that fail in flight.
+
+Each name here is loaded when it is first used, so that a program pays only for what it calls.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from intervalq.cli.report import write_report as write_report
+    from intervalq.controllers.database import Database as Database
+    from intervalq.controllers.policy import Policy as Policy
+    from intervalq.identification.identify import identify as identify
+    from intervalq.identification.measurement import Measurement as Measurement
+    from intervalq.models.aircraft import read_aircraft as read_aircraft
+    from intervalq.models.errors import InputError as InputError
+    from intervalq.models.fleet import read_fleet as read_fleet
+    from intervalq.models.linearize import linearize as linearize
+    from intervalq.models.problem_file import read_problem as read_problem
+    from intervalq.models.trim import trim as trim
+    from intervalq.onboard.autopilot import Autopilot as Autopilot
+    from intervalq.onboard.replay import replay as replay
+    from intervalq.onboard.status import Status as Status
+    from intervalq.simulation.campaign import campaign as campaign
+    from intervalq.simulation.loop import simulate as simulate
+    from intervalq.synthesis.batch import synthesize as synthesize
+    from intervalq.synthesis.learners.learn import learn as learn
+    from intervalq.synthesis.linear import train as train
+
+_HOMES = {
+    "Autopilot": "onboard.autopilot",
+    "Database": "controllers.database",
+    "InputError": "models.errors",
+    "Measurement": "identification.measurement",
+    "Policy": "controllers.policy",
+    "Status": "onboard.status",
+    "campaign": "simulation.campaign",
+    "identify": "identification.identify",
+    "learn": "synthesis.learners.learn",
+    "linearize": "models.linearize",
+    "read_aircraft": "models.aircraft",
+    "read_fleet": "models.fleet",
+    "read_problem": "models.problem_file",
+    "replay": "onboard.replay",
+    "simulate": "simulation.loop",
+    "synthesize": "synthesis.batch",
+    "train": "synthesis.linear",
+    "trim": "models.trim",
+    "write_report": "cli.report",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'intervalq' has no attribute '{name}'")
+    value = globals()[name] = getattr(importlib.import_module(f"intervalq.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

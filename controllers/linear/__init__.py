@@ -1,0 +1,1 @@
+"""The controller of a linear problem: its certificate, the checker, and the searches that fly it."""

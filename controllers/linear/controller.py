@@ -1,0 +1,154 @@
+"""An Interval-Q controller for a linear problem with limits."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from intervalq.controllers.base import Answers, Standing
+from intervalq.controllers.linear.certificate import Certificate, certificate_in, natural_units
+from intervalq.controllers.linear.checker import check
+from intervalq.controllers.linear.shares import shares_of
+from intervalq.models.arrays import Floats
+from intervalq.models.errors import InputError
+
+if TYPE_CHECKING:
+    from intervalq.controllers.linear.simplex import Table
+
+REACH = 1e6
+"""States are clipped to this many natural units before any search, which is far outside every limit."""
+
+
+def _agree(stored: Mapping[str, Any], true: Mapping[str, Any]) -> bool:
+    return stored.keys() == true.keys() and all(
+        np.shape(stored[key]) == np.shape(true[key]) and np.allclose(stored[key], true[key], 1e-6) for key in true
+    )
+
+
+class Stop(StrEnum):
+    """Why training stopped."""
+
+    TIME = "time budget"
+    EXPERIMENTS = "experiment budget"
+    TARGET = "target reached"
+    CONVERGED = "converged"
+    SIZE = "size limit"
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """How a controller was trained, and how good it was then estimated to be, from states drawn within its limits.
+
+    `coverage` is the share of the viable states that are in the hull. The widths are relative to the value.
+    `set_share` is the volume of the hull over that of the viable set with no disturbance and no reserves.
+    Each row of `history` holds the experiments so far, the share of the limits' box in the hull, and the mean width.
+    """
+
+    stop: Stop
+    seed: int
+    experiments: int
+    seconds: float
+    horizon: int
+    coverage: float
+    mean_width: float
+    max_width: float
+    set_share: float
+    history: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class LinearController(Certificate):
+    """A certificate, with its standing and its history. `Policy` flies it.
+
+    `shares` holds the share of each limit that each source would take in the worst case, at its whole stated size.
+    `tolerated` holds the multiple of each disturbance at which the worst-case tube would fill a limit, with the other
+    sources as stated; under "all" it is the multiple of them all together.
+    """
+
+    standing: Standing
+    training: Training
+    shares: dict[str, Floats]
+    tolerated: dict[str, float]
+
+    @property
+    def state_names(self) -> tuple[str, ...]:
+        return self.problem.states.names
+
+    @property
+    def action_names(self) -> tuple[str, ...]:
+        return self.problem.actions.names
+
+    @cached_property
+    def natural(self) -> Certificate:
+        """The certificate in natural units. It is checked first, so that nothing answers or flies on a false one."""
+        if failed := self.verify():
+            raise InputError(f'"{self.problem.name}": its certificate fails: {failed[0]}. Synthesize it again.')
+        return certificate_in(self, natural_units(self.problem))
+
+    @cached_property
+    def tables(self) -> tuple["Table", "Table"]:
+        """The hull and the planes, laid out for searching."""
+        from intervalq.controllers.linear.bounds import tables  # numba is slow to load, and only queries need it.
+
+        return tables(self.natural)
+
+    def query(self, states: Floats) -> Answers:
+        """Bounds and actions for unrelated states, one in each row.
+
+        The bounds are on the optimal value of the undisturbed problem with the tube's shrunk limits. Outside the hull
+        the lower one is minus infinity, and the action is that of the hull's edge, scaled up and kept within limits.
+        """
+        from intervalq.controllers.linear.bounds import survey
+
+        (n, m), known = self.problem.B.shape, self.quadratic
+        states = np.atleast_2d(np.asarray(states, dtype=float))
+        if states.shape[1:] != (n,):
+            names = ", ".join(self.state_names)
+            raise InputError(f"states: the shape is {states.shape}. Give rows of {n} numbers: {names}.")
+        units, finite = natural_units(self.problem), np.isfinite(abs(states).max(axis=1))
+        x = np.where(finite[:, None], states, 0.0).clip(-REACH * units[:n], REACH * units[:n])
+        found = survey(*self.tables, x / units[:n])
+        covered = found.covered & finite & ((x >= self.tube.low[:n]) & (x <= self.tube.high[:n])).all(axis=1)
+        nominal = found.blends[:, :-1] * units / np.maximum(1 - found.left, 1e-9)[:, None]
+        actions = np.nan_to_num(nominal[:, n : n + m] + (x - nominal[:, :n]) @ self.tube.gain.T)
+        base = (x @ known.P * x).sum(axis=1)
+        return Answers(
+            certified=covered & (self.standing == Standing.CERTIFIED),
+            lower=np.where(covered, -(base + found.blends[:, -1] + known.slack), -np.inf),
+            upper=np.where(finite, np.minimum(known.slack - base - found.floors, 0.0), np.inf),
+            actions=actions.clip(self.problem.actions.low, self.problem.actions.high),
+        )
+
+    def verify(self) -> list[str]:
+        """Re-check the certificate from the stored arrays, and name each inequality that fails."""
+        if failed := check(self, self.standing):
+            return failed
+        proof = certificate_in(self, natural_units(self.problem))
+        shares, tolerated = shares_of(proof.problem, proof.tube)
+        agree = _agree(self.shares, shares) and _agree(self.tolerated, tolerated)
+        return [] if agree else ["(11) the shares and the tolerated disturbances must be those of the tube"]
+
+    def summary(self) -> dict[str, Any]:
+        """What `inspect` shows."""
+        names, training = self.problem.names, self.training
+        total = sum(self.shares.values(), np.zeros(len(names)))
+        return {
+            "standing": str(self.standing),
+            "states": list(self.state_names),
+            "actions": list(self.action_names),
+            "dt": self.problem.dt,
+            "discount": self.problem.discount,
+            "points": len(self.hull.costs),
+            "planes": len(self.planes.offsets),
+            **{name: value for name, value in vars(training).items() if name != "history"},
+            "stop": str(training.stop),
+            "disturbance_scale": self.tube.disturbance_scale,
+            "reserve_scale": self.tube.reserve_scale,
+            "tolerated": dict(self.tolerated),
+            "largest_share": float(total.max()),
+            "tightest_limit": names[total.argmax()] if total.any() else None,
+            "shares": {source: dict(zip(names, share.tolist(), strict=True)) for source, share in self.shares.items()},
+        }

@@ -1,0 +1,1 @@
+"""The onboard filter, with its alarms and its screening of the sensors."""

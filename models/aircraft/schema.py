@@ -1,0 +1,185 @@
+"""The tables of an aircraft file."""
+
+import math
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
+
+from intervalq.models.aircraft.model_table import ModelTable
+from intervalq.models.airframe import GRAVITY, Effector, Role
+from intervalq.models.atmosphere import atmosphere
+from intervalq.models.files.toml_input import Table, suggest
+from intervalq.models.files.units import UnitTable
+
+MAX_CONFIGURATIONS = 100
+
+
+def _ordered(travel: tuple[float, float]) -> tuple[float, float]:
+    if not travel[0] < 0 < travel[1]:
+        raise ValueError(f"the limits {list(travel)} must be a negative one and then a positive one. Correct them.")
+    if not 2 <= travel[1] - travel[0] <= 180:
+        raise ValueError(f"a travel of {travel[1] - travel[0]:.3g} deg is not from 2 to 180 deg. Check its unit.")
+    return travel
+
+
+def _listed(tables: Any) -> Any:
+    return tables if isinstance(tables, list) else [tables]
+
+
+Travel = Annotated[tuple[float, float], AfterValidator(_ordered)]
+
+
+class Geometry(UnitTable):
+    area_m2: PositiveFloat
+    span_m: PositiveFloat
+    chord_m: PositiveFloat
+
+
+class Surface(UnitTable):
+    role: Literal["roll", "pitch", "yaw", "trim"]
+    travel_deg: Travel
+    rate_dps: PositiveFloat
+    lag_s: NonNegativeFloat = 0.0
+
+    def effector(self, name: str, travel_deg: tuple[float, float] | None = None) -> Effector:
+        low, high = map(math.radians, travel_deg or self.travel_deg)
+        return Effector(name, Role(self.role), low, high, math.radians(self.rate_dps), self.lag_s)
+
+
+class Engines(UnitTable):
+    right_of_cg_m: list[float] = Field(min_length=1, max_length=8)
+    below_cg_m: float = 0.0
+    tilt_up_deg: float = 0.0
+    lag_s: PositiveFloat
+    delay_s: float = Field(0.0, ge=0, le=5)
+    idle: float = Field(0.05, ge=0, lt=1)
+    mass_kg: NonNegativeFloat = 0.0
+    windmill_drag: NonNegativeFloat = 0.0
+
+
+class Control(Table):
+    """The coefficients that one radian of a surface adds."""
+
+    CD: float = 0.0
+    CY: float = 0.0
+    CL: float = 0.0
+    Cl: float = 0.0
+    Cm: float = 0.0
+    Cn: float = 0.0
+
+
+class Derivatives(Table):
+    """In stability axes and per radian; rates are scaled by b/2V and c/2V, and `u` is the relative change of speed."""
+
+    CL: PositiveFloat
+    CD: PositiveFloat
+    CLa: PositiveFloat
+    CDa: float
+    Cma: float
+    CLadot: float = 0.0
+    Cmadot: float = 0.0
+    CLq: float = 0.0
+    CDq: float = 0.0
+    Cmq: float
+    CLu: float = 0.0
+    CDu: float = 0.0
+    Cmu: float = 0.0
+    CYb: float
+    Clb: float
+    Cnb: float
+    CYp: float = 0.0
+    Clp: float
+    Cnp: float
+    CYr: float = 0.0
+    Clr: float
+    Cnr: float
+    CDb2: float = 0.0
+    CLb2: float = 0.0
+    Cmb2: float = 0.0
+    CYa: float = 0.0
+    Cla: float = 0.0
+    Cna: float = 0.0
+
+    @model_validator(mode="after")
+    def _per_radian(self) -> Self:
+        if not 1 < self.CLa < 12:
+            raise ValueError(f"CLa is {self.CLa:g}, and a wing's is from 1 to 12. Give every derivative per radian.")
+        return self
+
+
+class Configuration(UnitTable):
+    mass_kg: PositiveFloat
+    Ix_kgm2: PositiveFloat
+    Iy_kgm2: PositiveFloat
+    Iz_kgm2: PositiveFloat
+    Ixz_kgm2: float = 0.0
+    altitude_m: float = Field(ge=-500, le=20000)
+    true_airspeed_mps: PositiveFloat
+    alpha_deg: float = Field(0.0, ge=-10, le=30)
+    stall_alpha_deg: float = Field(le=45)
+    thrust_each_N: PositiveFloat | None = None
+    trim_throttle: float | None = Field(None, gt=0, lt=1)
+    max_airspeed_mps: PositiveFloat
+    max_mach: PositiveFloat = 1.0
+    travel_deg: dict[str, Travel] = Field({})
+    derivatives: Derivatives | None = None
+    controls: dict[str, Control] = Field({})
+    model: Annotated[list[ModelTable], BeforeValidator(_listed)] = Field([], max_length=4)
+
+    @model_validator(mode="after")
+    def _plausible(self) -> Self:
+        if self.stall_alpha_deg <= self.alpha_deg + 1:
+            raise ValueError("stall_alpha_deg must be more than a degree above alpha_deg. Raise it.")
+        if self.Ixz_kgm2**2 >= self.Ix_kgm2 * self.Iz_kgm2:
+            raise ValueError("Ixz is too large for Ix and Iz: no body has this inertia. Check their units.")
+        if self.model and (self.derivatives or self.controls):
+            raise ValueError("it has both a model and derivatives. Keep one of them.")
+        for key in "alpha_deg", "thrust_each_N":
+            if self.derivatives and key not in self.model_fields_set:
+                raise ValueError(f"derivatives need {key}. Add it.")
+        return self
+
+
+class AircraftFile(Table):
+    name: str
+    geometry: Geometry
+    surfaces: dict[str, Surface] = Field(min_length=1, max_length=8)
+    engines: Engines
+    configurations: dict[str, Configuration] = Field(min_length=1, max_length=MAX_CONFIGURATIONS)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        roles = {surface.role for surface in self.surfaces.values()}
+        if "pitch" not in roles or not roles & {"roll", "yaw"}:
+            raise ValueError('surfaces: one needs the role "pitch", and one "roll" or "yaw". Add what is missing.')
+        for surface in self.surfaces:
+            if surface.startswith(("engine", "throttle", "thrust")) or not surface:
+                raise ValueError(f'surfaces: the name "{surface}" would be taken for an engine. Rename it.')
+        for name, c in self.configurations.items():
+            for surface in [*c.controls, *c.travel_deg]:
+                if surface not in self.surfaces:
+                    hint = suggest(surface, list(self.surfaces))
+                    raise ValueError(f'configurations.{name}: there is no surface "{surface}". {hint}')
+            for surface in self.surfaces:
+                if c.derivatives and surface not in c.controls:
+                    raise ValueError(f"configurations.{name}.controls.{surface}: it is missing. Add it.")
+            self._check_sizes(c, f"configurations.{name}")
+        return self
+
+    def _check_sizes(self, c: Configuration, place: str) -> None:
+        """Refuse figures that no aircraft has together, which is how a number in the wrong unit shows."""
+        g, (density, sound) = self.geometry, atmosphere(c.altitude_m)
+        needed = c.mass_kg * GRAVITY / (0.5 * density * c.true_airspeed_mps**2 * g.area_m2)
+        advice = "Check the units of the mass, the area, the airspeed and the altitude."
+        if c.derivatives and not 0.7 < (share := c.derivatives.CL / needed) < 1.4:
+            raise ValueError(f"{place}: CL carries {share:.2g} times the weight at this speed and altitude. {advice}")
+        if not 0.02 < needed < 4:
+            raise ValueError(f"{place}: level flight would need a lift coefficient of {needed:.2g}. {advice}")
+        if not 0.6 < (share := g.span_m * g.chord_m / g.area_m2) < 2:
+            raise ValueError(f"geometry: span times chord is {share:.2g} times the area. Check their units.")
+        for axis, inertia in ("Ix", c.Ix_kgm2), ("Iy", c.Iy_kgm2), ("Iz", c.Iz_kgm2):
+            if not 0.03 < (share := math.sqrt(inertia / c.mass_kg) / g.span_m) < 0.8:
+                raise ValueError(f"{place}: {axis} puts the mass {share:.2g} spans from its axis. Check the units.")
+        if c.true_airspeed_mps > c.max_mach * sound:
+            mach = c.true_airspeed_mps / sound
+            raise ValueError(f"{place}: the airspeed is Mach {mach:.2f}, over max_mach. Check its unit, or raise that.")

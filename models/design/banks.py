@@ -1,0 +1,134 @@
+"""Turn a fleet into banks of scenarios, and the control problems that they need."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from intervalq.models import airframe as af
+from intervalq.models.arrays import Floats
+from intervalq.models.design.axes import NoControl, axis_problems, engine_room
+from intervalq.models.design.bank import AXES, Assumptions, Bank, Scenario, Trim
+from intervalq.models.design.filter_noise import estimation_sigma
+from intervalq.models.design.probing import probe_amplitudes
+from intervalq.models.design.signature import parameter_names, parameter_sizes, signature
+from intervalq.models.design.uncertainty import Design
+from intervalq.models.errors import InputError
+from intervalq.models.failures import Failure, damage
+from intervalq.models.fleet import Condition, Fleet, FleetFile
+from intervalq.models.linearize import linearize
+from intervalq.models.nonlinear.problems import KnownModel
+from intervalq.models.nonlinear.stall import stall_problem
+from intervalq.models.problem import DEVIATIONS, LinearProblem
+from intervalq.models.trim import NoTrim, advise, trim
+
+Problems = dict[str, LinearProblem | KnownModel]
+Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+
+
+def design(fleet: Fleet, mapper: Mapper = map) -> tuple[dict[str, Bank], Problems]:
+    """One bank for each condition, and the problems that its scenarios name as their controllers.
+
+    `mapper` works like `map`, and may spread a condition's failures over workers.
+    """
+    banks: dict[str, Bank] = {}
+    problems: Problems = {}
+    for condition in fleet.conditions:
+        try:
+            usual = trim(condition.airframe, condition.altitude, condition.airspeed)
+        except NoTrim as error:
+            raise InputError(
+                f'{fleet.source}: the healthy aircraft has no trim at "{condition.name}": {error}. '
+                "Change the airspeed, the altitude or the mass, or check the aircraft's data."
+            ) from None
+        banks[condition.name] = _bank(condition, fleet.settings, usual, problems, mapper)
+    return banks, problems
+
+
+def _assumptions(condition: Condition, settings: FleetFile, usual: Trim) -> Assumptions:
+    limits = settings.limits.values(condition.airspeed)
+    probe = probe_amplitudes(condition.airframe, linearize(condition.airframe, usual).B, settings.dt_s)
+    return Assumptions(
+        gust_sigma=condition.gust_sigma,
+        model_error=settings.model_error,
+        bank=condition.bank,
+        path=condition.path,
+        command_rates=np.array([0.015 * af.GRAVITY, 0.04 * limits[af.Q], limits[af.P] / 6]),
+        noise=settings.noise.values(),
+        bias=settings.bias.values(),
+        buffet=np.radians([settings.buffet.p_dps, settings.buffet.q_dps, settings.buffet.r_dps]),
+        probe=settings.probing * probe,
+    )
+
+
+def _bank(condition: Condition, settings: FleetFile, usual: Trim, problems: Problems, mapper: Mapper) -> Bank:
+    healthy, assumptions = condition.airframe, _assumptions(condition, settings, usual)
+    sizes = parameter_sizes(healthy)
+    tolerance = 0.7 * settings.model_error * sizes
+    error = DEVIATIONS * estimation_sigma(healthy, usual, assumptions, tolerance, settings.dt_s)
+    scenarios: list[Scenario] = []
+    signatures, spreads = [], []
+    seen: dict[bytes, str] = {}
+    each = partial(_scenario, condition, settings=settings, usual=usual, assumptions=assumptions, error=error)
+    for failure, (scenario, fit, own) in zip(condition.failures, mapper(each, condition.failures), strict=True):
+        first = seen.setdefault((np.round(fit / sizes, 4) + 0.0).tobytes(), failure.name)
+        scenarios.append(scenario if first == failure.name else replace(scenario, same_as=first))
+        problems.update(own)
+        signatures.append(fit)
+        spreads.append(_spread(healthy, failure, scenario.trim or usual, fit))
+    reach = np.maximum(np.abs(signatures).max(axis=0), 0.5 * sizes)
+    return Bank(
+        name=condition.name,
+        dt=settings.dt_s,
+        airframe=healthy,
+        assumptions=assumptions,
+        scenarios=tuple(scenarios),
+        parameters=parameter_names(healthy),
+        signatures=np.array(signatures),
+        spreads=np.array(spreads),
+        tolerance=tolerance,
+        reach=reach,
+    )
+
+
+def _spread(healthy: af.Airframe, failure: Failure, near: Trim, fit: Floats) -> Floats:
+    """One standard deviation of the signature along the failure's severity."""
+    if failure.least == failure.most:
+        return 0.03 * fit
+    least, most = (signature(healthy, damage(healthy, failure.at(end)), near) for end in (failure.least, failure.most))
+    # A severity at the end of its sweep stands for one side only, and is given the same width as the others.
+    severity = failure.effects[0].severity
+    return (
+        (most - least) / (failure.most - failure.least) * max(severity - failure.least, failure.most - severity) * 0.6
+    )
+
+
+def _scenario(
+    condition: Condition, failure: Failure, settings: FleetFile, usual: Trim, assumptions: Assumptions, error: Floats
+) -> tuple[Scenario, Floats, Problems]:
+    healthy = condition.airframe
+    damaged = damage(healthy, failure)
+    try:
+        steady = (
+            usual
+            if damaged is healthy
+            else trim(damaged, condition.altitude, condition.airspeed, usual, engine_room(damaged))
+        )
+        plain = axis_problems(damaged, steady, condition, settings, error)
+    except (NoTrim, NoControl) as cause:
+        reason = f"it has no trim: {cause}" if isinstance(cause, NoTrim) else str(cause)
+        return Scenario(failure, reason=reason), signature(healthy, damaged, usual), {}
+    fit = signature(healthy, damaged, steady)
+    axes, undisturbed = zip(*plain.values(), strict=True)
+    robust = Design(healthy, damaged, fit, steady, axes, undisturbed, assumptions).robust_problems()
+    names = {axis: f"{condition.name}/{failure.name}/{axis}" for axis in AXES}
+    problems: Problems = {
+        name: replace(problem, name=name) for name, problem in zip(names.values(), robust, strict=True)
+    }
+    if failure.name in condition.stall_recovery:
+        names["stall"] = name = f"{condition.name}/{failure.name}/stall"
+        problems[name] = stall_problem(name, damaged, steady, settings.dt_s)
+    scenario = Scenario(failure, steady, advise(damaged, steady), dict(zip(AXES, axes, strict=True)), names)
+    return scenario, fit, problems

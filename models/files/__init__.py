@@ -1,0 +1,1 @@
+"""Reading and writing: CSV, TOML, JSON, units, users' Python and atomic writes."""

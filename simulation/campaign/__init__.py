@@ -1,0 +1,110 @@
+"""Seeded Monte Carlo flights on Dask."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Unpack
+
+from intervalq.controllers.database import Database
+from intervalq.models.errors import InputError
+from intervalq.onboard.autopilot import Autopilot
+from intervalq.simulation.campaign.evidence import evidence
+from intervalq.simulation.campaign.plan import Plan
+from intervalq.simulation.campaign.score import score
+from intervalq.simulation.campaign.statistics import Campaign, Run
+from intervalq.simulation.flight import Flight
+from intervalq.simulation.loop import fly, plant_maker
+from intervalq.simulation.plant import PlantMaker
+from intervalq.simulation.rivals.variants import MMAE_START, VARIANTS, check_variant
+from intervalq.simulation.trial import Trial
+from intervalq.synthesis.cluster.connection import ClusterOptions, connect
+from intervalq.synthesis.cluster.pool import warm_once
+
+MAX_RUNS = 1_000_000
+
+
+@dataclass
+class Runner:
+    """Flies a plan's runs, and keeps one autopilot for each condition."""
+
+    database: Database
+    plan: Plan = field(default_factory=Plan)
+    variants: tuple[str, ...] = tuple(VARIANTS)
+    plant: str | PlantMaker | None = None
+    _idle: dict[str, list[Autopilot]] = field(default_factory=dict)
+
+    def flights(self, seed: int) -> list[Flight]:
+        """The run with this seed, under each variant."""
+        return self._fly(self.plan.trial(self.database.banks, seed))
+
+    def _fly(self, trial: Trial) -> list[Flight]:
+        # An autopilot is taken out while it flies, since a worker may have several threads.
+        idle, autopilot = self._idle.setdefault(trial.condition, []), None
+        with contextlib.suppress(IndexError):
+            autopilot = idle.pop()
+        autopilot = autopilot or Autopilot(self.database, trial.condition)
+        flights = [fly(autopilot, trial, variant, self.plant) for variant in self.variants]
+        idle.append(autopilot)
+        return flights
+
+    def rehearse(self) -> None:
+        """Compile what the flights need."""
+        trial = self.plan.trial(self.database.banks, 0)
+        self._fly(replace(trial, strikes=(), seconds=MMAE_START + 1))
+
+    def run(self, seed: int) -> Run:
+        flights = self.flights(seed)
+        trial, scores = flights[0].trial, {flight.variant: score(flight, self.database) for flight in flights}
+        why = next((evidence(flight) for flight in flights if flight.variant == "oracle" and flight.lost), "")
+        drawn = trial.condition, trial.failure.name, trial.gust_sigma, bool(trial.banks)
+        return Run(seed, *drawn, scores, why, flights[0].plant)
+
+
+def _runs(runner: Runner, seeds: range) -> list[Run]:
+    warm_once(Runner.rehearse, runner)
+    return [runner.run(seed) for seed in seeds]
+
+
+def campaign(
+    database: Database,
+    runs: int,
+    *,
+    seed: int = 0,
+    plan: Plan | None = None,
+    variants: Sequence[str] = tuple(VARIANTS),
+    plant: str | PlantMaker | None = None,
+    progress: bool = False,
+    **cluster: Unpack[ClusterOptions],
+) -> Campaign:
+    """Fly `runs` trials of `plan`, each under every variant. Only rounding depends on the workers.
+
+    Run `i` has the seed `seed * 1_000_000 + i`, from which `replay_run` flies it again.
+    """
+    if not 1 <= runs <= MAX_RUNS:
+        raise InputError(f"A campaign has from 1 to {MAX_RUNS:,} runs, not {runs}. Change the number.")
+    runner = Runner(database, plan or Plan(), tuple(map(check_variant, dict.fromkeys(variants))), plant)
+    first = runner.plan.trial(database.banks, seed)
+    plant_maker(plant)(database.banks[first.condition], first, 1)
+    size = max(1, min(runs // 20, round(600 / len(runner.variants) / (runner.plan.seconds + 1))))
+    seeds = range(seed * MAX_RUNS, seed * MAX_RUNS + runs)
+    batches, done = [seeds[i : i + size] for i in range(0, runs, size)], []
+    with connect(tasks=len(batches), **cluster) as pool:
+        for outcome in pool.map(_runs, batches, total=len(batches), label="Flying", shared=runner, progress=progress):
+            if outcome.value is None:
+                raise InputError(
+                    f"The run with a seed from {outcome.item[0]} to {outcome.item[-1]} failed: {outcome.error}"
+                )
+            done += outcome.value
+    return Campaign(runner.plan, runner.variants, tuple(sorted(done, key=lambda run: run.seed)))
+
+
+def replay_run(
+    database: Database,
+    seed: int,
+    *,
+    plan: Plan | None = None,
+    variants: Sequence[str] = tuple(VARIANTS),
+    plant: str | PlantMaker | None = None,
+) -> list[Flight]:
+    """The flights of the campaign's run that has this seed."""
+    return Runner(database, plan or Plan(), tuple(variants), plant).flights(seed)

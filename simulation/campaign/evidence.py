@@ -1,0 +1,84 @@
+"""Whether an aircraft that the oracle lost could have been saved at all."""
+
+import math
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import linprog
+
+from intervalq.models import airframe as af
+from intervalq.models.actuators import HALF_STEPS, POSITION, SPOOL, actuator_limits, drive, settled
+from intervalq.models.airframe import Airframe
+from intervalq.models.arrays import Floats
+from intervalq.models.design.bank import Trim
+from intervalq.models.failures import damage
+from intervalq.models.linearize import linearize
+from intervalq.models.problem import discretize
+from intervalq.models.trim import NoTrim, trim
+from intervalq.simulation import loss
+from intervalq.simulation.flight import Flight
+from intervalq.simulation.plant import starting_point
+from intervalq.simulation.rivals.variants import ORACLE_DELAY
+
+UNEXPLAINED = "none: a plan within the limits exists"
+_HORIZON = 20.0
+
+
+def evidence(flight: Flight) -> str:
+    """A failed trim or an infeasible program, or else `UNEXPLAINED`.
+
+    The program asks for any commands at all, from the moment that the oracle is told, that keep the linearized damaged
+    aircraft from being lost for 20 s in calm air. It has every working effector, with its travel, rate and lag.
+    """
+    bank, trial = flight.bank, flight.trial
+    damaged = damage(bank.airframe, trial.failure)
+    try:
+        steady = trim(damaged, *starting_point(bank, trial), bank.trim)
+    except NoTrim as error:
+        return f"no trim: {error}"
+    told = min(round((trial.failure_time + ORACLE_DELAY) / bank.dt), len(flight.time) - 1)
+    actuators, path = settled(damaged, flight.commands[0], bank.dt), np.zeros((HALF_STEPS + 1, len(steady.commands)))
+    for commands in flight.commands[:told]:
+        drive(actuator_limits(damaged), damaged.surface_count, actuators, commands, bank.dt, path)
+    departures = actuators - steady.commands
+    motions = (flight.truth[told, : af.ALTITUDE + 1] - steady.state)[: af.ALTITUDE]
+    start = np.concatenate([motions, departures[POSITION], departures[SPOOL, damaged.surface_count :]])
+    excess = math.degrees(_least_excess(damaged, steady, start, bank.dt))
+    if math.isnan(excess):
+        return "none: the program could not be solved"
+    return f"infeasible: the best commands pass a limit by {excess:.2g} deg" if excess > 1e-3 else UNEXPLAINED
+
+
+def _least_excess(airframe: Airframe, steady: Trim, start: Floats, dt: float) -> float:
+    """How far pitch, sideslip or bank must pass its limit.
+
+    The states are the motions, the effectors and the engines' spools; the inputs are rates and throttles.
+    """
+    linear, count, surfaces = linearize(airframe, steady), len(steady.commands), airframe.surface_count
+    n, lag = len(start), airframe.effectors[-1].lag + airframe.engine_delay / 2
+    A, B = np.zeros((n, n)), np.zeros((n, count))
+    A[:8, : 8 + count] = np.hstack([linear.A, linear.B])
+    B[8 + np.arange(surfaces), np.arange(surfaces)] = 1
+    for e in range(surfaces, count):
+        level, spool = 8 + e, 8 + count + e - surfaces
+        A[level, level], A[level, spool], A[spool, spool], B[spool, e] = -1 / lag, 1 / lag, -1 / lag, 1 / lag
+    A, B = discretize(A, B, dt)
+
+    travel = np.array(airframe.travel) - steady.commands
+    states = np.full((2, n), np.inf) * [[-1], [1]]
+    states[:, 8 : 8 + surfaces] = travel[:, :surfaces]
+    inputs = np.where(np.arange(count) < surfaces, np.outer([-1, 1], [e.rate for e in airframe.effectors]), travel)
+    angles = [af.PITCH, af.BETA, af.BANK]
+    limits = np.array([loss.PITCH_RANGE, (-loss.MAX_SIDESLIP, loss.MAX_SIDESLIP), (-loss.MAX_BANK, loss.MAX_BANK)]).T
+    limits = np.tile(limits - steady.state[angles], steps := round(_HORIZON / dt))
+
+    # The unknowns are every state, every input, and the excess.
+    following = sparse.eye(steps * n) - sparse.kron(sparse.eye(steps, k=-1), A)
+    dynamics = sparse.hstack([following, -sparse.kron(sparse.eye(steps), B), sparse.coo_array((steps * n, 1))])
+    picked = sparse.kron(sparse.eye(steps), np.eye(n)[angles])
+    others = sparse.coo_array((2 * 3 * steps, steps * count))
+    beyond = sparse.hstack([sparse.vstack([-picked, picked]), others, -np.ones((2 * 3 * steps, 1))])
+    bounds = np.hstack([np.tile(states, steps), np.tile(inputs, steps), np.array([[0], [np.inf]])]).T
+    cost, known = np.eye(1, len(bounds), len(bounds) - 1)[0], np.pad(A @ start, (0, (steps - 1) * n))
+    found = linprog(cost, beyond, np.concatenate([-limits[0], limits[1]]), dynamics, known, bounds, "highs-ipm")
+    return float(found.fun) if found.success else math.nan

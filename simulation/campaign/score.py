@@ -1,0 +1,96 @@
+"""How one flight went, in a few numbers."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from intervalq.controllers.database import Database
+from intervalq.controllers.linear.controller import LinearController
+from intervalq.models.arrays import Flags
+from intervalq.models.design.bank import AXES, Scenario
+from intervalq.onboard.status import Kind
+from intervalq.simulation.flight import Flight
+
+
+@dataclass(frozen=True)
+class Score:
+    """Errors are root mean squares from the failure on, in degrees.
+
+    `exceeded` says that the true motion broke a limit of the right model, and `warned_first` that a warning came
+    between the failure and that. `wrongly_certified` counts the certified steps at which it broke a limit of the model
+    in use. A switch or a warning is false while nothing has damaged the aircraft.
+    """
+
+    loss: str
+    selected: str
+    right: bool
+    nearest: bool
+    seconds_to_select: float | None
+    exceeded: bool
+    warned_first: bool
+    height_lost: float
+    bank_error: float
+    path_error: float
+    switches: int
+    warnings: dict[str, int]
+    healthy_seconds: float
+    false_switches: int
+    false_inversions: int
+    steps: int
+    certified_steps: int
+    wrongly_certified: int
+
+
+def _beyond_limits(flight: Flight, scenario: Scenario, database: Database) -> Flags:
+    """For each frame and each of the eight motions, whether the truth is outside a scenario's limits."""
+    beyond = np.zeros((len(flight.time), 8), dtype=bool)
+    for number, axis in enumerate(AXES):
+        controller = database.controllers.get(scenario.controllers.get(axis, ""))
+        if scenario.trim is None or not isinstance(controller, LinearController):
+            return _beyond_limits(flight, flight.bank.scenarios[0], database)
+        rows, limits = slice(4 * number, 4 * number + 4), controller.problem.states
+        departure = flight.truth[:, rows] - scenario.trim.state[rows]
+        beyond[:, rows] = (departure < limits.low[:4]) | (departure > limits.high[:4])
+    return beyond
+
+
+def score(flight: Flight, database: Database) -> Score:
+    bank, struck = flight.bank, flight.trial.failure_time
+    after = flight.time >= min(struck, flight.time[-1])
+    outside = _beyond_limits(flight, bank.scenarios[bank.names.index(flight.right[0])], database)
+    # A limit is broken by crossing it. The aircraft may be outside the damaged model's limits before the damage.
+    beyond = np.append(False, (outside[1:] & ~outside[:-1]).any(axis=1)) & after
+    first_beyond = flight.time[beyond.argmax()] if beyond.any() else flight.time[-1]
+    certified = flight.statuses == 0
+    wrongly = sum(
+        int(_beyond_limits(flight, bank.scenarios[i], database)[certified & (flight.selections == i)].any(axis=1).sum())
+        for i in np.unique(flight.selections[certified])
+    )
+    damaging = [
+        s.time for s in flight.trial.strikes if any(not e.kind.startswith("sensor-") for e in s.failure.effects)
+    ]
+    healthy = float(min([*damaging, flight.time[-1]]))
+    false = Counter(event.kind for event in flight.events if event.time < healthy - 1e-9)
+    altitude = flight.true("altitude")[after]
+    path = np.arcsin(np.clip(flight.true("climb_rate") / flight.true("airspeed"), -1, 1))
+    return Score(
+        loss=flight.loss,
+        selected=flight.selected,
+        right=flight.selected in flight.right,
+        nearest=flight.selected == flight.right[0],
+        seconds_to_select=flight.seconds_to_select,
+        exceeded=bool(beyond.any()) or flight.lost,
+        warned_first=any(struck <= event.time <= first_beyond + 1e-9 for event in flight.warnings),
+        height_lost=float(altitude[0] - altitude.min()),
+        bank_error=float(np.degrees(np.sqrt(np.mean((flight.true("bank") - flight.wanted_bank)[after] ** 2)))),
+        path_error=float(np.degrees(np.sqrt(np.mean(path[after] ** 2)))),
+        switches=len(flight.switches),
+        warnings=dict(Counter(str(event.kind) for event in flight.warnings)),
+        healthy_seconds=healthy,
+        false_switches=false[Kind.SWITCH],
+        false_inversions=false[Kind.INVERSION],
+        steps=len(certified),
+        certified_steps=int(certified.sum()),
+        wrongly_certified=wrongly,
+    )

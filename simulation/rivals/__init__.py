@@ -1,0 +1,1 @@
+"""What a campaign compares the autopilot with."""

@@ -1,0 +1,88 @@
+"""The ways of choosing a controller that a campaign compares. All share the state estimate and the controllers."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from intervalq.models.airframe import Airframe
+from intervalq.models.arrays import Floats
+from intervalq.models.errors import InputError
+from intervalq.models.failures import HEALTHY
+from intervalq.onboard.autopilot import Autopilot
+from intervalq.simulation.nearest import right_models
+from intervalq.simulation.rivals.mmae import MultipleModel
+from intervalq.simulation.trial import Trial
+
+ORACLE_DELAY = 1.0
+MMAE_START = 8.0  # Filters with steady gains start from the EKF's estimate, once that has settled.
+
+Supervisor = Callable[[float, Floats], None]
+"""Called with the time and the measurement before each step of the autopilot."""
+
+
+def _switching(autopilot: Autopilot, trial: Trial, true: Airframe) -> Supervisor:
+    return lambda time, z: None
+
+
+def _no_switching(autopilot: Autopilot, trial: Trial, true: Airframe) -> Supervisor:
+    return lambda time, z: autopilot.hold(HEALTHY) if time == 0 else None
+
+
+def _oracle(autopilot: Autopilot, trial: Trial, true: Airframe, delay: float) -> Supervisor:
+    """Is told the right model `delay` seconds after each failure strikes."""
+    strikes = sorted(trial.strikes, key=lambda strike: strike.time)
+    news = [
+        (
+            strike.time + delay,
+            right_models(autopilot.bank, true, replace(trial, strikes=tuple(strikes[: i + 1])).failure)[0],
+        )
+        for i, strike in enumerate(strikes)
+    ]
+
+    def supervise(time: float, z: Floats) -> None:
+        if time == 0:
+            autopilot.hold(HEALTHY)
+        elif news and time >= news[0][0] - 1e-9:
+            name = news.pop(0)[1]
+            if name != autopilot.scenario.name:
+                autopilot.hold(name)
+                autopilot.observer.filter.reopen()
+
+    return supervise
+
+
+def _mmae(autopilot: Autopilot, trial: Trial, true: Airframe) -> Supervisor:
+    """Selects by a bank of filters. It is spared the readings that are wild, or that the autopilot has isolated."""
+    rivals: list[MultipleModel] = []
+
+    def supervise(time: float, z: Floats) -> None:
+        if time == 0:
+            return autopilot.hold(HEALTHY)
+        ekf = autopilot.observer.filter
+        if not rivals and time >= MMAE_START:
+            rivals.append(MultipleModel(autopilot.bank, trial.gust_sigma, ekf))
+        for rival in rivals:
+            before, readings = rival.selected, z[: ekf.dim_z]
+            sound = (np.abs(readings - ekf.expected) < 100 * ekf.sigma) & (ekf.health == 0)
+            rival.step(readings, autopilot.action, sound)
+            if rival.selected != before:
+                autopilot.hold(autopilot.bank.names[rival.selected])
+
+    return supervise
+
+
+VARIANTS: dict[str, Callable[[Autopilot, Trial, Airframe], Supervisor]] = {
+    "switching": _switching,
+    "no-switching": _no_switching,
+    "oracle": partial(_oracle, delay=ORACLE_DELAY),
+    "instant-oracle": partial(_oracle, delay=0.0),
+    "mmae": _mmae,
+}
+
+
+def check_variant(name: str) -> str:
+    if name not in VARIANTS:
+        raise InputError(f'There is no variant "{name}". Use one of: {", ".join(VARIANTS)}.')
+    return name

@@ -1,0 +1,1 @@
+"""Dask clients, and the pool that runs tasks on them."""
