@@ -39,10 +39,10 @@ def learn(
 
     The exit status is 3 if the bounds inverted or the weights diverged. Nothing is stored then.
     """
+    from intervalq.controllers.base import Stop
     from intervalq.models.nonlinear.load import load_problem
     from intervalq.synthesis.learners import learn as learners
     from intervalq.synthesis.learners.explore import InversionWarning
-    from intervalq.synthesis.learners.result import Stop
 
     task = load_problem(problem)
     method = learners.choose_method(task, method)

@@ -16,6 +16,18 @@ class Standing(StrEnum):
     BEST_EFFORT = "best effort"
 
 
+class Stop(StrEnum):
+    """Why training stopped."""
+
+    TIME = "time budget"
+    EXPERIMENTS = "experiment budget"
+    TARGET = "target reached"
+    CONVERGED = "converged"
+    SIZE = "size limit"
+    INVERTED = "the bounds inverted, so an assumption is false"
+    DIVERGED = "the weights diverged: change the basis, or learn with a policy nearer the greedy one"
+
+
 @dataclass(frozen=True, eq=False)
 class Answers:
     """One row for each state that was asked about.

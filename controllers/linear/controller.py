@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from intervalq.controllers.base import Answers, Standing
+from intervalq.controllers.base import Answers, Standing, Stop
 from intervalq.controllers.linear.certificate import Certificate, certificate_in, natural_units
 from intervalq.controllers.linear.checker import check
 from intervalq.controllers.linear.shares import shares_of
@@ -26,16 +25,6 @@ def _agree(stored: Mapping[str, Any], true: Mapping[str, Any]) -> bool:
     return stored.keys() == true.keys() and all(
         np.shape(stored[key]) == np.shape(true[key]) and np.allclose(stored[key], true[key], 1e-6) for key in true
     )
-
-
-class Stop(StrEnum):
-    """Why training stopped."""
-
-    TIME = "time budget"
-    EXPERIMENTS = "experiment budget"
-    TARGET = "target reached"
-    CONVERGED = "converged"
-    SIZE = "size limit"
 
 
 @dataclass(frozen=True, eq=False)

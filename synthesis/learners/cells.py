@@ -13,6 +13,7 @@ from math import inf, log, prod
 import numpy as np
 from scipy.ndimage import gaussian_filter, gaussian_filter1d, maximum_filter
 
+from intervalq.controllers.base import Stop
 from intervalq.controllers.cells.backup import scratch
 from intervalq.controllers.cells.checker import Tables, rounding_allowance
 from intervalq.controllers.cells.controller import MAX_PIECES, CellController
@@ -22,7 +23,7 @@ from intervalq.models.errors import InputError
 from intervalq.models.nonlinear.enclosure import Forms
 from intervalq.models.nonlinear.problems import KnownModel, known_model
 from intervalq.synthesis.learners.cell_sweeps import estimate, shrink_safe_set, sweep
-from intervalq.synthesis.learners.result import Result, Stop
+from intervalq.synthesis.learners.result import Result
 
 _MAX_BYTES = 600e6
 _FIRST_CELLS = 1000
@@ -229,7 +230,7 @@ def _learn(model: KnownModel, updates: float, seconds: float) -> Result[CellCont
     del enclosed, forms, sweeper
     assert level is not None
     controller = _certify(level, violation, outputs)
-    stop = Stop.SECONDS if cells < most else Stop.UPDATES if most >= updates else Stop.MEMORY
+    stop = Stop.TIME if cells < most else Stop.EXPERIMENTS if most >= updates else Stop.SIZE
     return Result(controller, *controller.widths(), len(controller.policy), time.thread_time() - start, stop)
 
 

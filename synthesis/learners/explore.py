@@ -7,13 +7,14 @@ from typing import Protocol
 
 import numpy as np
 
+from intervalq.controllers.base import Stop
 from intervalq.controllers.sloped.base import Inversion, Premises
 from intervalq.models.arrays import Floats
 from intervalq.models.errors import InputError
-from intervalq.synthesis.learners.result import C, Result, Stop
+from intervalq.synthesis.learners.result import C, Result
 
 GO_ON, CONVERGED, FULL, INVERTED = range(4)
-_STOPS = {CONVERGED: Stop.CONVERGED, FULL: Stop.MEMORY, INVERTED: Stop.INVERTED}
+_STOPS = {CONVERGED: Stop.CONVERGED, FULL: Stop.SIZE, INVERTED: Stop.INVERTED}
 
 
 class InversionWarning(UserWarning):
@@ -117,7 +118,7 @@ def explore(problem: Experiments, premises: Premises, learner: Learner[C], updat
                 break
         history.append((done, *learner.widths()))
         if stop is None and (done >= updates or time.thread_time() - start >= seconds):
-            stop = Stop.UPDATES if done >= updates else Stop.SECONDS
+            stop = Stop.EXPERIMENTS if done >= updates else Stop.TIME
     if stop is Stop.INVERTED:
         inversions.append(report_inversion(problem, premises, point[0], *learner.crossing()))
     controller, elapsed = learner.controller(tuple(inversions)), time.thread_time() - start

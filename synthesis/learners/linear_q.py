@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from intervalq.controllers.base import Standing
+from intervalq.controllers.base import Standing, Stop
 from intervalq.models.arrays import Flags, Floats, Integers
 from intervalq.models.errors import InputError
 from intervalq.models.nonlinear.stochastic import Basis, StochasticProblem, named_basis
-from intervalq.synthesis.learners.result import Result, Stop
+from intervalq.synthesis.learners.result import Result
 
 _DIVERGED = 20  # An estimate this many times beyond any possible return, and beyond its own start, has diverged.
 
@@ -127,7 +127,7 @@ def q_learning(
     """Learn along one trajectory, from the weights `start`. `schedule` holds the fields of `Schedule`."""
     began, features = time.thread_time(), _resolve(problem, basis)
     weights, diverged, done = train_many(problem, features, Schedule(**schedule), 1, updates, seconds, start, seed)
-    stop = Stop.DIVERGED if diverged[0] else Stop.UPDATES if done >= updates else Stop.SECONDS
+    stop = Stop.DIVERGED if diverged[0] else Stop.EXPERIMENTS if done >= updates else Stop.TIME
     elapsed, conditions = time.thread_time() - began, check_conditions(problem, features, 10_000, seed, **schedule)
     return Result(LinearQ(problem, features, weights[0], conditions), math.inf, math.inf, done, elapsed, stop)
 
@@ -187,8 +187,8 @@ def projected_fixed_point(
     project = np.linalg.pinv(taken.T @ taken, rtol=1e-10, hermitian=True) @ taken.T
     ahead, weights = features(successors), np.zeros(taken.shape[1]) + np.asarray(start, float)
     scale = np.abs(taken @ weights).max() + np.abs(rewards).max() / (1 - problem.discount)
-    stop, done = Stop.UPDATES, 0
-    while stop is Stop.UPDATES and done < 5000:
+    stop, done = Stop.EXPERIMENTS, 0
+    while stop is Stop.EXPERIMENTS and done < 5000:
         values = LinearQ(problem, lambda _: ahead, weights).action_values(successors).max(axis=1)
         previous, weights, done = weights, project @ (rewards + problem.discount * values), done + 1
         if not np.abs(values).max() <= _DIVERGED * scale:

@@ -1,26 +1,15 @@
 """What every learner returns."""
 
 from dataclasses import dataclass, field
-from enum import StrEnum
 from typing import Generic, TypeVar
 
 import numpy as np
 
+from intervalq.controllers.base import Stop
 from intervalq.controllers.sloped.base import Inversion
 from intervalq.models.arrays import Floats
 
 C = TypeVar("C", covariant=True)
-
-
-class Stop(StrEnum):
-    """Why learning ended."""
-
-    UPDATES = "the budget of updates is spent"
-    SECONDS = "the budget of time is spent"
-    CONVERGED = "it has converged"
-    MEMORY = "the tables reached their limit on memory"
-    INVERTED = "the bounds inverted, so an assumption is false"
-    DIVERGED = "the weights diverged: change the basis, or learn with a policy nearer the greedy one"
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,12 +12,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from intervalq.controllers.base import Stop
 from intervalq.controllers.sloped.base import Premises
 from intervalq.controllers.sloped.table import TableController, cell_slopes, centres, nearest
 from intervalq.models.arrays import Floats
 from intervalq.models.nonlinear.problems import BlackBox, ContinuousProblem
 from intervalq.synthesis.learners.explore import check_outcomes, report_inversion
-from intervalq.synthesis.learners.result import Result, Stop
+from intervalq.synthesis.learners.result import Result
 from intervalq.synthesis.learners.transitions import (
     GUESS,
     LOWER,
@@ -172,7 +173,7 @@ def _solve(problem: ContinuousProblem, premises: Premises, shape: tuple[int, ...
     sample = premises.box.sample(50_000)
     lower, upper = controller.action_values(sample[:, :n], sample[:, n:])
     controller = replace(controller, inversions=tuple(inversions), mean_width=float(np.mean(upper - lower)))
-    stop = Stop.INVERTED if inversions else Stop.UPDATES
+    stop = Stop.INVERTED if inversions else Stop.EXPERIMENTS
     return Result(controller, controller.mean_width, widest, _calls(premises, shape), 0, stop, controller.inversions)
 
 
@@ -204,7 +205,7 @@ def sweeps(problem: ContinuousProblem, premises: Premises, updates: float, secon
             break
         cells = min(most, affordable if now - began > seconds / 20 else min(affordable, 5 * cells))
         del result
-    stop = Stop.SECONDS if cells < most else Stop.MEMORY if most == MAX_CELLS else Stop.UPDATES
+    stop = Stop.TIME if cells < most else Stop.SIZE if most == MAX_CELLS else Stop.EXPERIMENTS
     return replace(result, seconds=now - start, stop=Stop.INVERTED if result.inversions else stop)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from intervalq.controllers.base import Standing
+from intervalq.controllers.base import Standing, Stop
 from intervalq.controllers.linear.certificate import (
     RESIDUAL,
     Certificate,
@@ -19,7 +19,7 @@ from intervalq.controllers.linear.certificate import (
     problem_in,
 )
 from intervalq.controllers.linear.checker import UP, response, slack_needed
-from intervalq.controllers.linear.controller import LinearController, Stop, Training
+from intervalq.controllers.linear.controller import LinearController, Training
 from intervalq.controllers.linear.planner import regulator, stabilizing_regulator
 from intervalq.controllers.linear.shares import shares_of
 from intervalq.controllers.policy import Policy

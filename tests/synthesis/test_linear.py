@@ -9,8 +9,7 @@ import pytest
 from scipy import sparse
 from scipy.linalg import solve_discrete_are
 
-from intervalq.controllers.base import Standing
-from intervalq.controllers.linear.controller import Stop
+from intervalq.controllers.base import Standing, Stop
 from intervalq.controllers.policy import Policy
 from intervalq.models.errors import InputError
 from intervalq.models.problem import Disturbance, LinearProblem, Reserve, Signals

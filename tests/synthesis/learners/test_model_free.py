@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from intervalq.controllers.base import Standing
+from intervalq.controllers.base import Standing, Stop
 from intervalq.controllers.database import save
 from intervalq.models.errors import InputError
 from intervalq.models.nonlinear.examples import cart, pendulum
@@ -15,7 +15,6 @@ from intervalq.models.nonlinear.problems import BlackBox, Box
 from intervalq.synthesis.learners.explore import InversionWarning
 from intervalq.synthesis.learners.learn import learn
 from intervalq.synthesis.learners.reproduce import cart_experiment
-from intervalq.synthesis.learners.result import Stop
 
 RUNS = [("pyramids", {"updates": 300}), ("blocks", {"updates": 5000}), ("blocks", {"updates": 5000, "splits": 2})]
 RUNS += [("sweeps", {"updates": 50_000})]

@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 import pytest
 
+from intervalq.controllers.base import Stop
 from intervalq.models.nonlinear.examples import cart
 from intervalq.models.nonlinear.finite import FiniteProblem
 from intervalq.models.nonlinear.problems import BlackBox, Box
@@ -16,7 +17,6 @@ from intervalq.synthesis.learners.explore import InversionWarning
 from intervalq.synthesis.learners.learn import learn, premises
 from intervalq.synthesis.learners.linear_q import check_conditions, projected_fixed_point
 from intervalq.synthesis.learners.pyramids import Pyramids
-from intervalq.synthesis.learners.result import Stop
 
 UNIT = Box.of({"s": (0, 1)}), Box.of({"a": (0, 1)})
 
