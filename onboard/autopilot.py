@@ -11,8 +11,7 @@ from intervalq.identification.measurement import Measurement, remoteness
 from intervalq.models import airframe as af
 from intervalq.models.arrays import Floats
 from intervalq.models.design.bank import Scenario, choose_bank
-from intervalq.models.errors import InputError
-from intervalq.models.files.toml_input import suggest
+from intervalq.models.errors import InputError, suggest
 from intervalq.onboard.axis import REASONS
 from intervalq.onboard.engagement import Engagement
 from intervalq.onboard.laws import control_laws

@@ -8,7 +8,7 @@ import numpy as np
 
 from intervalq.models.arrays import Floats
 from intervalq.models.design.bank import Bank
-from intervalq.models.errors import InputError
+from intervalq.models.errors import InputError, suggest
 from intervalq.models.kernels import kernel
 from intervalq.onboard.distance import distances, weigh, whitener
 
@@ -138,8 +138,6 @@ def select(bank: Bank, estimate: Mapping[str, float], sigma: Mapping[str, float]
     for given in estimate, sigma or {}:
         for name, value in given.items():
             if name not in bank.parameters:
-                from intervalq.models.files.toml_input import suggest  # pydantic is slow to load.
-
                 raise InputError(f'There is no parameter "{name}". {suggest(name, list(bank.parameters))}')
             if not abs(value) < 1e6 or (given is sigma and (value < 0 or name not in estimate)):
                 raise InputError(f"{name}={value}: give a finite estimate, and a deviation of zero or more for it.")

@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from intervalq.models.design.bank import Bank
-from intervalq.models.errors import InputError
+from intervalq.models.errors import InputError, suggest
 from intervalq.models.failures import HEALTHY, Failure
-from intervalq.models.files.toml_input import suggest
 from intervalq.models.files.units import FOOT
 from intervalq.models.fleet.failure_table import check_targets
 

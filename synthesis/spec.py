@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from intervalq.models.errors import InputError
+from intervalq.models.errors import InputError, suggest
 from intervalq.models.files.builtin import builtin
-from intervalq.models.files.toml_input import read_toml, suggest
+from intervalq.models.files.toml_input import read_toml
 
 if TYPE_CHECKING:
     from intervalq.models.design.bank import Bank

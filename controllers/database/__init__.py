@@ -18,7 +18,7 @@ import numpy as np
 from intervalq.controllers.base import Controller
 from intervalq.controllers.database import hdf5
 from intervalq.controllers.database.trees import Tree, checksum, from_tree, to_tree
-from intervalq.models.errors import InputError
+from intervalq.models.errors import InputError, suggest
 from intervalq.models.files.plain import plain
 from intervalq.models.files.writes import one_writer, replacing
 
@@ -168,8 +168,6 @@ class Database:
         names = list(self.controllers)
         if name in self.controllers or (name is None and len(names) == 1):
             return names[0] if name is None else name
-        from intervalq.models.files.toml_input import suggest
-
         cause = f"it has {len(names)} controllers, so --controller is needed" if name is None else f'it has no "{name}"'
         raise InputError(f"{self.path}: {cause}. {self.untrained.get(name or '') or suggest(name or '', names)}")
 

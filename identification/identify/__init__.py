@@ -16,8 +16,7 @@ from intervalq.models.aircraft import Spec, read_aircraft
 from intervalq.models.airframe import Airframe
 from intervalq.models.arrays import Floats
 from intervalq.models.design.bank import Trim
-from intervalq.models.errors import InputError
-from intervalq.models.files.toml_input import suggest
+from intervalq.models.errors import InputError, suggest
 from intervalq.models.linearize import linearize, modes
 from intervalq.models.trim import trim
 

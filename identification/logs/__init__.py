@@ -17,8 +17,9 @@ from intervalq.models.airframe import GRAVITY, Airframe, Role
 from intervalq.models.arrays import Floats, Integers
 from intervalq.models.errors import InputError
 from intervalq.models.failures import SENSORS
-from intervalq.models.files import quantities as qu
+from intervalq.models.files import units as qu
 from intervalq.models.files.csv_input import read_table
+from intervalq.models.files.labels import look_up, spellings
 from intervalq.models.files.toml_input import Table, read_toml, validate
 
 MIN_ROWS = 10
@@ -154,7 +155,7 @@ def log_columns(time: Floats, measurements: Floats, commands: Floats, effectors:
 def read_log(path: str | os.PathLike[str], airframe: Airframe, columns: ColumnMap = None) -> Log:
     """Read a CSV log of this aircraft. `columns` is a column map: a TOML file, or its entries as a dictionary."""
     quantities, aliases = _vocabulary(airframe)
-    known = qu.spellings({name: units for name, (units, _) in quantities.items()}, aliases)
+    known = spellings({name: units for name, (units, _) in quantities.items()}, aliases)
     mapped, held = _read_map(columns, known)
     taken = {name for name, _, _ in mapped.values()} | held.keys()
     # A column that the map has claimed, in any letter case, keeps no meaning of its own.
@@ -217,7 +218,7 @@ def _read_map(
     mapped: dict[str, tuple[str, float, int | None]] = {}
     held: dict[str, float] = {}
     for label, entry in entries.items():
-        name, size = qu.look_up(label, known, place)
+        name, size = look_up(label, known, place)
         if name in held or any(name == other for other, _, _ in mapped.values()):
             raise InputError(f"{place}: {name} is given twice. Remove one.")
         if isinstance(entry, int | float) and not isinstance(entry, bool):

@@ -16,8 +16,8 @@ from scipy.linalg import block_diag
 from intervalq.models.aircraft import jsbsim_model
 from intervalq.models.aircraft.rate_model import UNUSED
 from intervalq.models.arrays import Floats
-from intervalq.models.errors import InputError
-from intervalq.models.files.toml_input import Table, suggest
+from intervalq.models.errors import InputError, suggest
+from intervalq.models.files.toml_input import Table
 
 MAX_SIGNALS = 32
 MAX_MAT_BYTES = 100_000_000

@@ -10,18 +10,19 @@ from intervalq.models import airframe as af
 from intervalq.models.airframe import STATE_NAMES, Airframe
 from intervalq.models.arrays import Floats
 from intervalq.models.errors import InputError
-from intervalq.models.files import quantities as qu
+from intervalq.models.files import units
+from intervalq.models.files.labels import look_up, spellings
 
 UNUSED = "-"
 
 _NAMES = (*STATE_NAMES, "u", "w", "v")
 _FLOW = [af.SPEED, af.ALPHA, af.BETA]
 _BODY = [12, 13, 14]
-_STATES = qu.spellings(
-    dict.fromkeys(_NAMES, qu.ANGLE)
-    | dict.fromkeys(("speed", "u", "v", "w"), qu.SPEED)
-    | dict.fromkeys(("p", "q", "r"), qu.RATE)
-    | dict.fromkeys(("altitude", "north", "east"), qu.LENGTH),
+_STATES = spellings(
+    dict.fromkeys(_NAMES, units.ANGLE)
+    | dict.fromkeys(("speed", "u", "v", "w"), units.SPEED)
+    | dict.fromkeys(("p", "q", "r"), units.RATE)
+    | dict.fromkeys(("altitude", "north", "east"), units.LENGTH),
     {"airspeed": "speed", "theta": "pitch", "phi": "bank", "psi": "heading", "h": "altitude"},
 )
 
@@ -56,7 +57,7 @@ class RateModel:
         place: str,
     ) -> None:
         self.function, self.states, self.place = function, tuple(states), place
-        names, sizes = zip(*(qu.look_up(label, _STATES, f"{place}.states") for label in states), strict=True)
+        names, sizes = zip(*(look_up(label, _STATES, f"{place}.states") for label in states), strict=True)
         self._index, self._size = np.array([_NAMES.index(name) for name in names]), np.array(sizes)
         # A body-axis velocity stands in for the speed, alpha or beta.
         self._slot = np.array([_FLOW[i - 12] if i in _BODY else i for i in self._index])
@@ -109,13 +110,15 @@ class RateModel:
 
 def _mixing(inputs: Sequence[str], airframe: Airframe, thrust: float | None, place: str) -> Floats:
     names, surfaces = airframe.effector_names, airframe.surface_count
-    units = dict.fromkeys(names[:surfaces], qu.ANGLE) | dict.fromkeys((*names[surfaces:], "throttle"), qu.SHARE)
-    known = qu.spellings(units | {"thrust": qu.FORCE}, {})
+    controls = dict.fromkeys(names[:surfaces], units.ANGLE) | dict.fromkeys(
+        (*names[surfaces:], "throttle"), units.SHARE
+    )
+    known = spellings(controls | {"thrust": units.FORCE}, {})
     mixing = np.zeros((len(inputs), len(names)))
     for row, label in zip(mixing, inputs, strict=True):
         if label == UNUSED:
             continue
-        name, size = qu.look_up(label, known, place)
+        name, size = look_up(label, known, place)
         if name in names:
             row[names.index(name)] = 1 / size
         elif name == "thrust" and thrust is None:

@@ -8,8 +8,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, P
 from intervalq.models.aircraft.model_table import ModelTable
 from intervalq.models.airframe import GRAVITY, Effector, Role
 from intervalq.models.atmosphere import atmosphere
-from intervalq.models.files.toml_input import Table, suggest
-from intervalq.models.files.units import UnitTable
+from intervalq.models.errors import suggest
+from intervalq.models.files.toml_input import Table
+from intervalq.models.files.unit_table import UnitTable
 
 MAX_CONFIGURATIONS = 100
 

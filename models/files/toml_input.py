@@ -1,6 +1,5 @@
 """Read a TOML file into a pydantic model, with one clear message for the first thing that is wrong."""
 
-import difflib
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from intervalq.models.errors import InputError
+from intervalq.models.errors import InputError, suggest
 
 MAX_BYTES = 5_000_000
 
@@ -30,15 +29,6 @@ class Table(BaseModel):
 
 
 T = TypeVar("T", bound=Table)
-
-
-def suggest(name: str, valid: list[str]) -> str:
-    """A sentence that offers the valid name nearest to `name`, or lists them where none is near."""
-    folded = {choice.lower(): choice for choice in valid}
-    nearest = difflib.get_close_matches(name.lower(), folded, n=1, cutoff=0.5)
-    if nearest:
-        return f'Did you mean "{folded[nearest[0]]}"?'
-    return f"Use one of: {', '.join(valid[:20])}{', ...' if len(valid) > 20 else '.'}"
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -11,11 +11,12 @@ from intervalq.models.aircraft import read_aircraft
 from intervalq.models.airframe import Airframe
 from intervalq.models.arrays import Floats
 from intervalq.models.atmosphere import true_per_equivalent
-from intervalq.models.errors import InputError
+from intervalq.models.errors import InputError, suggest
 from intervalq.models.failures import HEALTHY, Failure
 from intervalq.models.files.builtin import locate
-from intervalq.models.files.toml_input import read_toml, suggest, validate
-from intervalq.models.files.units import FOOT, UnitTable
+from intervalq.models.files.toml_input import read_toml, validate
+from intervalq.models.files.unit_table import UnitTable
+from intervalq.models.files.units import FOOT
 from intervalq.models.fleet.failure_table import FailureTable, check_targets
 
 MAX_SCENARIOS = 10_000

@@ -6,10 +6,9 @@ import numpy as np
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
 from intervalq.models.airframe import Airframe
-from intervalq.models.errors import InputError
+from intervalq.models.errors import InputError, suggest
 from intervalq.models.failures import KINDS, SENSORS, Effect, Failure
-from intervalq.models.files.toml_input import suggest
-from intervalq.models.files.units import UnitTable
+from intervalq.models.files.unit_table import UnitTable
 
 Severity = Annotated[list[float] | None, BeforeValidator(lambda given: given if isinstance(given, list) else [given])]
 

@@ -4,8 +4,7 @@ import runpy
 from collections.abc import Callable
 from pathlib import Path
 
-from intervalq.models.errors import InputError
-from intervalq.models.files.toml_input import suggest
+from intervalq.models.errors import InputError, suggest
 from intervalq.models.nonlinear.examples import EXAMPLES
 from intervalq.models.nonlinear.finite import FiniteProblem
 from intervalq.models.nonlinear.problems import BlackBox, KnownModel

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from intervalq.models.arrays import Flags, Floats
-from intervalq.models.errors import InputError
-from intervalq.models.files.toml_input import suggest
+from intervalq.models.errors import InputError, suggest
 from intervalq.models.nonlinear.graph import Graph
 from intervalq.models.nonlinear.tracing import trace
 

@@ -7,8 +7,7 @@ from itertools import product
 import numpy as np
 
 from intervalq.models.arrays import Floats, Integers
-from intervalq.models.errors import InputError
-from intervalq.models.files.toml_input import suggest
+from intervalq.models.errors import InputError, suggest
 from intervalq.models.nonlinear.problems import Box, check_discount
 
 # The features of each row of states, as [row, action, feature], or as [row, feature] if each action has its own copy.

@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 from intervalq.models import airframe as af
 from intervalq.models.atmosphere import true_per_equivalent
 from intervalq.models.design.bank import Bank, choose_bank
-from intervalq.models.errors import InputError
+from intervalq.models.errors import InputError, suggest
 from intervalq.models.failures import Failure
-from intervalq.models.files.toml_input import suggest
 from intervalq.simulation.trial import LIGHT, MODERATE, SECONDS_AFTER_FAILURE, Strike, Trial, turns
 
 SPEED_SPREAD = 0.05

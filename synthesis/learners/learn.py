@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 
 from intervalq.controllers.base import Controller
 from intervalq.controllers.sloped.base import Premises
-from intervalq.models.errors import InputError
-from intervalq.models.files.toml_input import suggest
+from intervalq.models.errors import InputError, suggest
 from intervalq.models.nonlinear.finite import FiniteProblem
 from intervalq.models.nonlinear.load import Problem
 from intervalq.models.nonlinear.problems import BlackBox, KnownModel, value_range

@@ -1,24 +1,9 @@
 """Names that end in their unit, such as `alpha_deg`, as models and flight logs label their signals."""
 
-import math
 from collections.abc import Mapping
 
-from intervalq.models.airframe import GRAVITY
-from intervalq.models.errors import InputError
-from intervalq.models.files.toml_input import suggest
-from intervalq.models.files.units import FOOT, KNOT, POUND_FORCE
-
-# The units of each dimension, and their sizes in SI.
-Units = Mapping[str, float]
-ANGLE: Units = {"rad": 1.0, "deg": math.pi / 180}
-RATE: Units = {"radps": 1.0, "dps": math.pi / 180}
-SPEED: Units = {"mps": 1.0, "fps": FOOT, "kt": KNOT}
-CLIMB: Units = {**SPEED, "fpm": FOOT / 60}
-LENGTH: Units = {"m": 1.0, "ft": FOOT}
-ACCELERATION: Units = {"mps2": 1.0, "fps2": FOOT, "g": GRAVITY}
-FORCE: Units = {"N": 1.0, "lbf": POUND_FORCE}
-TIME: Units = {"s": 1.0, "ms": 1e-3}
-SHARE: Units = {"": 1.0, "pct": 0.01}
+from intervalq.models.errors import InputError, suggest
+from intervalq.models.files.units import Units
 
 
 def spellings(quantities: Mapping[str, Units], aliases: Mapping[str, str]) -> dict[str, tuple[str, float]]:
