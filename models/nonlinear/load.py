@@ -1,10 +1,10 @@
 """Find the problem that a user names."""
 
-import runpy
 from collections.abc import Callable
 from pathlib import Path
 
 from intervalq.models.errors import InputError, suggest
+from intervalq.models.files.python_input import read_python
 from intervalq.models.nonlinear.examples import EXAMPLES
 from intervalq.models.nonlinear.finite import FiniteProblem
 from intervalq.models.nonlinear.problems import BlackBox, KnownModel
@@ -22,10 +22,10 @@ def load_problem(name: str) -> Problem:
     if not path.is_file():
         raise InputError(f"{name}: there is no such file or built-in problem. {suggest(name, list(BUILT_IN))}")
     if path.suffix != ".py":
-        raise InputError(
-            f"{name}: this is not a Python file. For a linear problem or a fleet, use `intervalq synthesize`."
-        )
-    problem = runpy.run_path(name).get("problem")
+        raise InputError(f"{name}: this is not a Python file. A linear problem or a fleet is for `synthesize`.")
+    problem = read_python(path, "problem")
     if not isinstance(problem, Problem):
-        raise InputError(f"{name}: it defines no problem. Add a line such as `problem = known_model(...)`.")
+        raise InputError(
+            f"{name}: its `problem` is not a nonlinear problem. Write, for example, `problem = known_model(...)`."
+        )
     return problem
