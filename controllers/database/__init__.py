@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from intervalq.models.design.bank import Bank
 
 FORMAT = "intervalq"
-VERSION = 1
+VERSION = 2
 MAX_FILE_BYTES = 100 * 10**9
 MAX_INDEX_BYTES = 200 * 10**6
 
@@ -235,9 +235,9 @@ class _File:
                 raise foreign
             self.attributes = hdf5.TreeReader(self.size).attributes(self.root.id)
             version = from_tree(self.attributes.get("format_version"), int, "format_version")
-        if version != VERSION:
+        if not 1 <= version <= VERSION:
             raise InputError(
-                f"{path}: this database has format {version}, and this intervalq reads format {VERSION}. "
+                f"{path}: this database has format {version}, and this intervalq reads 1 to {VERSION}. "
                 "Open it with a newer intervalq."
             )
 

@@ -76,8 +76,8 @@ def from_tree(tree: "Tree | None", annotation: Any, place: str = "") -> Any:
             )
             return dict(zip(keys, values, strict=True))
         if dataclasses.is_dataclass(origin) and from_tree(tree.get("class"), str, place) == annotation.__name__:
-            fields = _fields(annotation)
-            return annotation(**{name: from_tree(tree.get(name), hint, f"{place}/{name}") for name, hint in fields})
+            stored = ((name, hint) for name, hint, optional in _fields(annotation) if name in tree or not optional)
+            return annotation(**{name: from_tree(tree.get(name), hint, f"{place}/{name}") for name, hint in stored})
     elif origin is np.ndarray:
         wanted = get_args(arguments[1])[0] if arguments else None
         if tree.dtype.kind != "S" and (not isinstance(wanted, type) or np.issubdtype(tree.dtype, wanted)):
@@ -94,9 +94,17 @@ def from_tree(tree: "Tree | None", annotation: Any, place: str = "") -> Any:
 
 
 @cache
-def _fields(kind: type) -> list[tuple[str, Any]]:
-    hints = get_type_hints(kind)
-    return [(field.name, hints[field.name]) for field in dataclasses.fields(kind) if field.init]
+def _fields(kind: type) -> list[tuple[str, Any, bool]]:
+    """Each field's name and type, and whether it takes its default when absent, as it is from an older format.
+
+    `None` is stored as absence too, so a field that may be `None` never takes another default.
+    """
+    hints, found = get_type_hints(kind), []
+    for field in dataclasses.fields(kind):
+        has_default = field.default is not dataclasses.MISSING or field.default_factory is not dataclasses.MISSING
+        if field.init:
+            found.append((field.name, hints[field.name], has_default and NoneType not in get_args(hints[field.name])))
+    return found
 
 
 def _one_of(tree: "Tree | None", options: tuple[Any, ...], place: str) -> Any:

@@ -12,7 +12,7 @@ import pytest
 
 from intervalq.controllers.base import Standing
 from intervalq.controllers.database import Database, hdf5, save
-from intervalq.controllers.database.trees import checksum
+from intervalq.controllers.database.trees import checksum, to_tree
 from intervalq.models.errors import InputError
 
 FORMAT_1 = Path(__file__).parent / "format1.h5"
@@ -58,7 +58,7 @@ def test_the_first_format_still_opens_verifies_and_saves_unchanged(tmp_path):
     new = save(tmp_path / "new.h5", old.controllers, old.banks, old.untrained)
     for before, after in (old.controllers, new.controllers), (old.banks, new.banks):
         assert {name: entry.checksum for name, entry in after.entries.items()} == {
-            name: entry.checksum for name, entry in before.entries.items()
+            name: checksum(to_tree(item)) for name, item in before.items()
         }
 
 
@@ -91,8 +91,8 @@ def test_every_flipped_bit_and_every_truncation_is_refused(path):
 
 
 def test_a_newer_format_is_refused_as_such(path):
-    edit(path, lambda file: file.attrs.modify("format_version", 2), seal=False)
-    with pytest.raises(InputError, match=r"format 2.*newer intervalq"):
+    edit(path, lambda file: file.attrs.modify("format_version", 3), seal=False)
+    with pytest.raises(InputError, match=r"format 3.*newer intervalq"):
         Database.open(path)
 
 

@@ -73,6 +73,16 @@ def test_the_checksum_sees_values_and_shapes_but_not_memory_order():
     assert len({digest(array) for array in (holder.array, holder.array.ravel(), np.nextafter(holder.array, 9))}) == 3
 
 
+def test_a_field_that_an_older_file_lacks_takes_its_default():
+    tree = to_tree(Record("", (), {}, (), (True, ""), standing=Standing.CERTIFIED))
+    del tree["standing"], tree["optional"]
+    record = from_tree(tree, Record)
+    assert (record.standing, record.optional) == (Standing.BEST_EFFORT, None)
+    del tree["text"]
+    with pytest.raises(ValueError, match="/text is missing"):
+        from_tree(tree, Record)
+
+
 def test_an_array_of_another_type_is_refused():
     with pytest.raises(ValueError, match="/array is not of the type"):
         from_tree(to_tree(Holder(np.arange(3))), Holder)
