@@ -6,13 +6,25 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from intervalq.models.files.writes import replacing
+from intervalq.models.errors import InputError
+from intervalq.models.files.writes import check_output, first_bytes, replacing
 from intervalq.synthesis.learners.claims import claimed_width
 from intervalq.synthesis.learners.reproduce import CartExperiment
+
+CREATOR = "intervalq figures"
+MAX_BYTES = 50 * 10**6  # A PDF names its creator near its end.
+
+
+def check_figure(path: Path) -> None:
+    """Raise InputError unless the figure can be written to `path`."""
+    if path.suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise InputError(f"{path}: the name must end in .png, .pdf or .svg.")
+    check_output(path, "figure", lambda file: CREATOR.encode() in first_bytes(file, MAX_BYTES))
 
 
 def draw(experiments: Sequence[CartExperiment], path: Path) -> None:
     """One row for each experiment, in the format that the path's suffix names."""
+    check_figure(path)
     figure = Figure(figsize=(15, 4.6 * len(experiments)), layout="constrained")
     for row, experiment in zip(figure.subfigures(len(experiments), squeeze=False)[:, 0], experiments, strict=True):
         result = experiment.result
@@ -38,4 +50,4 @@ def draw(experiments: Sequence[CartExperiment], path: Path) -> None:
         cart.plot(experiment.times, experiment.paths[:, :, 0], linewidth=1)
         cart.grid()
     with replacing(path) as stream:
-        figure.savefig(stream, format=path.suffix[1:].lower(), dpi=110)
+        figure.savefig(stream, format=path.suffix[1:].lower(), dpi=110, metadata={"Creator": CREATOR})

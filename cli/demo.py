@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from intervalq.cli.report import write_report
-from intervalq.models.errors import InputError
+from intervalq.cli.report.page import check_report, write_report
 from intervalq.models.files.builtin import builtin
+from intervalq.models.files.writes import writing
 from intervalq.simulation.flight import Flight
 from intervalq.simulation.loop import simulate
 from intervalq.synthesis.batch import synthesize
@@ -16,10 +16,9 @@ SECONDS_EACH = 1.0
 def run_demo(out: str | Path = "out", *, workers: int | None = None) -> list[Flight]:
     """Write `controllers.h5` and `report.html` to `out`, and return the flights without and with switching."""
     out = Path(out)
-    try:
+    with writing(out):
         out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{out}: cannot make this folder: {error.strerror}. Choose another.") from None
+    check_report(out / "report.html")
     database = synthesize(builtin("fleets")["demo"], out / "controllers.h5", seconds=SECONDS_EACH, workers=workers)
     flights = [simulate(database, FAILURE, switching=switching) for switching in (False, True)]
     write_report(out / "report.html", database, flights=flights)

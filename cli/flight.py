@@ -8,10 +8,10 @@ from typer import Argument, Option
 
 from intervalq.cli import options
 from intervalq.cli.output import percent, print_fields, print_json, print_table, say
+from intervalq.cli.results import ResultFiles
 from intervalq.models.errors import InputError
 
 if TYPE_CHECKING:
-    from intervalq.controllers.database import Database
     from intervalq.simulation.campaign.statistics import Campaign
     from intervalq.simulation.flight import Flight
 
@@ -93,7 +93,9 @@ def simulate(
     from intervalq.controllers.database import Database
     from intervalq.simulation import loop
 
-    database = Database.open(path)
+    database, files = Database.open(path), ResultFiles(report, export)
+    switchings = (not no_switching, no_switching)[: 2 if report else 1]
+    files.check(flights=len(switchings))
     flights = [
         loop.simulate(
             database,
@@ -107,9 +109,9 @@ def simulate(
             turning=not level,
             plant=plant,
         )
-        for switching in (not no_switching, no_switching)[: 2 if report else 1]
+        for switching in switchings
     ]
-    _write_results(report, export, database, flights, [])
+    files.write(database, flights)
     _show_flights(flights[:1], json)
 
 
@@ -157,10 +159,13 @@ def campaign(
         spread=not on_condition,
         leave_out=leave_out,
     )
+    files = ResultFiles(report, export)
     if replay is not None:
+        files.check(flights=len(variants))
         flights = campaigns.replay_run(database, replay, plan=plan, variants=variants, plant=plant)
-        _write_results(report, export, database, flights, [])
+        files.write(database, flights)
         return _show_flights(flights, json)
+    files.check(campaigns=1)
     result = campaigns.campaign(
         database,
         runs,
@@ -176,7 +181,7 @@ def campaign(
         job=job,
         wait=wait,
     )
-    _write_results(report, export, database, [], [result])
+    files.write(database, campaigns=[result])
     if json:
         return print_json(result.summary())
     show_campaign(result)
@@ -205,18 +210,6 @@ def _gust_sigma(turbulence: str) -> float:
         return named[turbulence] if turbulence in named else float(turbulence)
     except ValueError:
         raise InputError(f'--turbulence: "{turbulence}" is not known. Use {", ".join(named)}, or m/s.') from None
-
-
-def _write_results(
-    report: Path | None, export: Path | None, database: "Database", flights: list["Flight"], campaigns: list["Campaign"]
-) -> None:
-    if report or export:
-        from intervalq.cli import report as reports
-
-        if export:
-            reports.export(export, database, flights, campaigns)
-        if report:
-            reports.write_report(report, database, flights, campaigns)
 
 
 def _show_flights(flights: list["Flight"], json: bool) -> None:

@@ -82,11 +82,10 @@ def figures(
     json: options.Json = False,
 ) -> None:
     """Redraw Bijl's Figures 3 and 4, with the cart under the learned policy."""
-    from intervalq.cli.cart_figure import draw
+    from intervalq.cli.cart_figure import check_figure, draw
     from intervalq.synthesis.learners.reproduce import CART_RUNS, cart_experiment
 
-    if output.suffix.lower() not in (".png", ".pdf", ".svg"):
-        raise InputError(f"{output}: the name must end in .png, .pdf or .svg.")
+    check_figure(output)
     one = 0.85 if discount is None else discount, 10_000 if updates is None else updates
     runs = [cart_experiment(*run) for run in (CART_RUNS if discount is None and updates is None else [one])]
     draw(runs, output)

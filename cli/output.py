@@ -1,12 +1,53 @@
 """Print results as tables or as strict JSON. Text is printed as it is, and never read as markup."""
 
+import atexit
+import io
 import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+import os
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
+from contextvars import ContextVar
 from enum import Enum
 from typing import Any
 
 from intervalq.models.files.plain import plain
+
+_STDOUT, _STDERR = 1, 2
+_held_json: ContextVar[io.StringIO | None] = ContextVar("held_json", default=None)
+
+
+@contextmanager
+def standard_output(only_json: bool) -> Iterator[None]:
+    """Set standard output up for a command. With `only_json`, all but `print_json` goes to standard error instead.
+
+    The descriptor is moved too, since a user's model may print from a worker process or from compiled code.
+    """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name that the terminal cannot show is no reason to fail.
+    if not only_json:
+        yield
+        return
+    held, descriptor = io.StringIO(), os.dup(_STDOUT)
+    token = _held_json.set(held)
+    os.dup2(_STDERR, _STDOUT)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        _held_json.reset(token)
+        sys.stdout.flush()
+        os.dup2(descriptor, _STDOUT)
+        os.close(descriptor)
+        print(held.getvalue(), end="", flush=True)
+        atexit.register(_divert_last_words)
+
+
+def _divert_last_words() -> None:
+    """C and Fortran keep what they print until the process ends."""
+    sys.stdout.flush()
+    os.dup2(_STDERR, _STDOUT)
 
 
 def printable(text: str) -> str:
@@ -43,7 +84,7 @@ def percent(share: float | None) -> str:
 
 def print_json(value: Any) -> None:
     """Print dataclasses, arrays and plain values as JSON, with null for NaN and infinity."""
-    print(json.dumps(plain(value), allow_nan=False))
+    print(json.dumps(plain(value), allow_nan=False), file=_held_json.get())
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]], title: str = "") -> None:

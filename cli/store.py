@@ -7,6 +7,7 @@ from typer import Argument, Exit, Option
 
 from intervalq.cli import options
 from intervalq.cli.output import percent, print_fields, print_json, print_table, say
+from intervalq.cli.results import ResultFiles
 
 if TYPE_CHECKING:
     from intervalq.controllers.database import Database
@@ -170,19 +171,18 @@ def report(
     json: options.Json = False,
 ) -> None:
     """Write an HTML report that works offline."""
-    from intervalq.cli import report as reports
     from intervalq.controllers.database import Database
 
     database, flights, campaigns = Database.open(path), [], []
+    files, plotted = ResultFiles(output, export), [database.choose(name) for name in controller or ()]
+    files.check(flights=2 * len(failure or ()), campaigns=int(runs > 0))
     if failure or runs:
         from intervalq.simulation.campaign import campaign
         from intervalq.simulation.loop import simulate
 
         flights = [simulate(database, name, seed=seed, switching=on) for name in failure or () for on in (True, False)]
         campaigns = [campaign(database, runs, seed=seed, progress=True)] if runs else []
-    reports.write_report(output, database, flights, campaigns, controllers=controller)
-    if export:
-        reports.export(export, database, flights, campaigns)
+    files.write(database, flights, campaigns, plotted)
     if json:
         print_json({"report": output, "export": export})
     else:

@@ -16,7 +16,7 @@ from intervalq.cli.report.tables import Row, scenario_rows
 from intervalq.controllers.database import Database
 from intervalq.models.design.bank import AXES
 from intervalq.models.errors import InputError
-from intervalq.models.files.writes import replacing
+from intervalq.models.files.writes import check_output, first_bytes, replacing
 from intervalq.synthesis.versions import release
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from intervalq.simulation.flight import Flight
 
 PLOTTED = 4
+TITLE_END = b": intervalq report</title>"
 
 
 def write_report(
@@ -41,8 +42,7 @@ def write_report(
     """
     from intervalq.cli.report import flight_plots, plots  # matplotlib is slow to load, and `export` does not need it.
 
-    if (path := Path(path)).suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"{path}: a report's name must end in .html, so that it overwrites no other kind of file.")
+    check_report(path := Path(path))
     names = [database.choose(name) for name in controllers] if controllers else _default_choice(database, flights)
     faults = {verdict.name: verdict.faults for verdict in database.verify() if verdict.faults}
     described = {name: database.describe(name) for name in database.controllers}
@@ -73,6 +73,13 @@ def write_report(
     )
     with replacing(path) as stream:
         stream.write(page.encode(errors="backslashreplace"))
+
+
+def check_report(path: Path, *, makes_folder: bool = False) -> None:
+    """Raise InputError unless a report can be written to `path`."""
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{path}: a report's name must end in .html, so that it overwrites no other kind of file.")
+    check_output(path, "report", lambda file: TITLE_END in first_bytes(file, 4096), makes_folder=makes_folder)
 
 
 def _default_choice(database: Database, flights: "Sequence[Flight]") -> list[str]:

@@ -17,6 +17,24 @@ Row = dict[str, Any]
 Table = Mapping[str, Any]
 """Columns of equal length, by name."""
 
+# Each table's name, with {} for its number, and the columns by which an earlier export of it is known.
+TABLES = {
+    "flight-{}": {"true_bank_rad", "wanted_bank_rad", "selected", "status"},
+    "flights": {"flight", "failure", "variant", "certified_share"},
+    "events": {"flight", "time", "kind", "message"},
+    "campaign-{}-runs": {"seed", "variant", "plant", "warnings"},
+    "campaign-{}-statistics": {"variant", "figure", "low", "high"},
+    "controllers": {"name", "standing", "kind", "mean_width"},
+    "scenarios": {"condition", "failure", "reason", "lateral_controller"},
+}
+
+
+def table_names(flights: int, campaigns: int) -> list[str]:
+    """The tables that so many flights and campaigns can give."""
+    counts = {"flight": flights, "flights": flights, "events": flights, "campaign": campaigns}
+    names = (name.format(n + 1) for name in TABLES for n in range(counts.get(name.partition("-")[0], 1)))
+    return list(dict.fromkeys(names))
+
 
 def all_tables(database: Database, flights: "Sequence[Flight]", campaigns: "Sequence[Campaign]") -> dict[str, Table]:
     """Every table that has rows, by name, the most particular first."""

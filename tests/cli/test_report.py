@@ -103,6 +103,16 @@ def test_exports_hold_the_flight_and_replay_can_read_it(flown, tmp_path):
     np.testing.assert_allclose(read_log(tmp_path / "flight.csv", flight.bank.airframe).time, flight.time)
 
 
+def test_a_reused_folder_holds_only_the_new_tables_and_the_users_own_files(flown, tmp_path):
+    export(tmp_path, *flown)
+    export(tmp_path, *flown)  # Each kind of table is known again.
+    (tmp_path / "copy.csv").write_bytes((tmp_path / "flight-2.csv").read_bytes())
+    (tmp_path / "flight-3.csv").write_text("time_s,p_radps\n0,0\n")
+    (tmp_path / "events.csv").write_text("flight,time,kind,message\n1,2,gust,old\n", "utf-8-sig", newline="\r\n")
+    export(tmp_path, flown[0])
+    assert {path.stem for path in tmp_path.iterdir()} == {"controllers", "scenarios", "copy", "flight-3"}
+
+
 def test_a_name_is_no_formula_in_a_spreadsheet(database, tmp_path):
     export(tmp_path / "controllers.csv", database)
     with (tmp_path / "controllers.csv").open(encoding="utf-8-sig", newline="") as file:

@@ -8,7 +8,7 @@ import pytest
 from distributed import Client
 
 from intervalq.controllers.database import Database, save
-from intervalq.models.errors import InputError
+from intervalq.models.errors import InputError, RunError
 from intervalq.synthesis import linear
 from intervalq.synthesis.batch import synthesize
 from intervalq.synthesis.workspace import workspace
@@ -104,7 +104,7 @@ def test_a_full_disk_loses_nothing(run, carts, path, monkeypatch, flushes, left)
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", flush)
-        with pytest.raises(InputError, match="No space left"):
+        with pytest.raises(RunError, match="No space left"):
             run(carts(3))
     assert path.read_bytes() == before
     assert len(run(carts(3)).controllers) == 3
