@@ -1,7 +1,5 @@
 """The `model` table of an aircraft file: a Python function, a StateSpace, matrices in a .mat file, or JSBSim's."""
 
-import importlib.util
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -10,17 +8,18 @@ from typing import Any, Self
 
 import numpy as np
 from pydantic import Field, model_validator
-from scipy.io import loadmat, whosmat
 from scipy.linalg import block_diag
 
 from intervalq.models.aircraft import jsbsim_model
+from intervalq.models.aircraft.mat_file import read_matrices
 from intervalq.models.aircraft.rate_model import UNUSED
+from intervalq.models.aircraft.skipped_states import without_skipped
 from intervalq.models.arrays import Floats
-from intervalq.models.errors import InputError, suggest
+from intervalq.models.errors import InputError
+from intervalq.models.files.python_input import read_python
 from intervalq.models.files.toml_input import Table
 
 MAX_SIGNALS = 32
-MAX_MAT_BYTES = 100_000_000
 
 
 class ModelTable(Table):
@@ -72,7 +71,10 @@ def _load(table: ModelTable, model: Any, folder: Path, place: str) -> Labelled:
     if model is None and table.jsbsim is not None:
         return Labelled(jsbsim_model.StateRates(table.jsbsim), jsbsim_model.STATES, jsbsim_model.INPUTS)
     if model is None and table.python is not None:
-        model = _python_object(table.python, folder, f"{place}.python")
+        file, _, name = table.python.rpartition(":")
+        if not (file and name):
+            raise InputError(f'{place}.python: "{table.python}" needs a file and a name. Write "file.py:name".')
+        model = read_python(folder / file, name)
     if model is None and table.mat is None:
         raise InputError(f'{place}: it names no model. Add python = "file.py:name" or mat = "file.mat".')
     # python-control is an extra, so a StateSpace is known by what it has.
@@ -84,59 +86,17 @@ def _load(table: ModelTable, model: Any, folder: Path, place: str) -> Labelled:
             raise InputError(f"{place}.{key}: list the model's {key} in order, with units, {MAX_SIGNALS} at most.")
     if model is None:
         path = folder / str(table.mat)
-        return _linear(dict(zip("AB", _matrices(path, [table.A, table.B]), strict=True)), states, inputs, str(path))
+        A, B = read_matrices(path, [table.A, table.B], MAX_SIGNALS)
+        return _linear({"A": A, "B": B}, states, inputs, str(path))
     if linear and getattr(model, "dt", None):
         raise InputError(f"{place}: the model is in discrete time. Give the continuous one; the fleet sets dt_s.")
     if linear:
         return _linear({"A": model.A, "B": model.B}, states, inputs, place)
     if not callable(model):
         raise InputError(f"{place}: a {type(model).__name__} is no model. Give a function or a StateSpace.")
+    if UNUSED in states:
+        raise InputError(f"{place}.states: only a linear model's can be skipped. Set them inside the function.")
     return Labelled(partial(model, **table.arguments) if table.arguments else model, states, inputs)
-
-
-def _python_object(spec: str, folder: Path, place: str) -> Any:
-    file, _, name = spec.rpartition(":")
-    path = (folder / file).resolve()
-    found = importlib.util.spec_from_file_location(f"_intervalq_model_{path.stem}", path)
-    if not (path.is_file() and found and found.loader):
-        raise InputError(f'{place}: "{spec}" names no Python file in {folder.resolve()}. Write "file.py:name".')
-    module = sys.modules[found.name] = importlib.util.module_from_spec(found)
-    sys.path.append(str(path.parent))  # As for a script, the files beside it can be imported.
-    try:
-        found.loader.exec_module(module)
-    except Exception as error:
-        raise InputError(f"{place}: {file} fails with {error!r:.200}. Make it run by itself first.") from error
-    finally:
-        sys.path.remove(str(path.parent))
-    members = vars(module)
-    if members.get(name) is None:
-        public = [member for member in members if not member.startswith("_")]
-        raise InputError(f'{place}: {file} defines no "{name}". {suggest(name, public)}')
-    return members[name]
-
-
-def _matrices(path: Path, names: list[str]) -> list[Any]:
-    try:
-        if path.stat().st_size > MAX_MAT_BYTES:
-            raise InputError(f"{path}: it is over the limit of {MAX_MAT_BYTES // 10**6} MB. Save only A and B.")
-        found = {name: (shape, kind) for name, shape, kind in whosmat(path, appendmat=False)}
-        for name in names:
-            if name not in found:
-                raise InputError(f'{path}: it has no variable "{name}". {suggest(name, list(found))}')
-            shape, kind = found[name]
-            if not kind.startswith(("double", "single", "int", "uint")):
-                raise InputError(f"{path}: {name} is a {kind}, not a full matrix of numbers. Save it as one.")
-            if len(shape) != 2 or max(shape) > MAX_SIGNALS:
-                size = " by ".join(map(str, shape))
-                raise InputError(f"{path}: {name} is {size}, over the limit of {MAX_SIGNALS} each way. Reduce it.")
-        variables = loadmat(path, appendmat=False, variable_names=names)
-    except InputError:
-        raise
-    except FileNotFoundError:
-        raise InputError(f"{path}: there is no such file. Check the path.") from None
-    except Exception as error:  # SciPy's reader raises many kinds of error for a damaged file.
-        raise InputError(f"{path}: cannot read it ({error!s:.100}). Save it with save(file, '-v7').") from None
-    return [variables[name] for name in names]
 
 
 def _linear(matrices: dict[str, Any], states: list[str], inputs: list[str], place: str) -> Labelled:
@@ -151,4 +111,4 @@ def _linear(matrices: dict[str, Any], states: list[str], inputs: list[str], plac
                 f"{place}: {name} holds {matrix[row, column]} in the row of {states[row]} and the column of "
                 f"{columns[column]}. Put a finite, real number there."
             )
-    return Labelled(np.hstack(list(matrices.values())).real.astype(float), states, inputs)
+    return Labelled(*without_skipped(np.hstack(list(matrices.values())).real.astype(float), states, place), inputs)

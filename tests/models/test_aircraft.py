@@ -210,7 +210,7 @@ def test_wrong_matrices_get_one_clear_message(tmp_path, change, message):
     ("code", "message"),
     [
         ("def rate(x, u): return x", 'defines no "rates". Did you mean "rate"'),
-        ("import missing_package", "model.py fails with ModuleNotFoundError"),
+        ("import missing_package", "model.py, line 1: it fails with ModuleNotFoundError"),
         ("def rates(x, u): return x[:3]", "returns 3 rates for 8 states"),
         ("def rates(x, u): return x * float('nan')", "returns NaN or infinity at u_fps = 774"),
         ("def rates(x): return x", "fails with TypeError"),
