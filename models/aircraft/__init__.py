@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from intervalq.models import airframe as af
+from intervalq.models.aircraft.control_power import check_control_power
 from intervalq.models.aircraft.derivative_table import knots, through_stall, to_body_axes
 from intervalq.models.aircraft.model_table import load_model
 from intervalq.models.aircraft.rate_model import RateModel
@@ -61,7 +62,11 @@ def read_configurations(spec: Spec, folder: Path = Path(), model: Any = None) ->
             raise InputError(f"{place}: it has derivatives, and a model is given too. Keep one of them.")
         if not (c.derivatives or c.model or given is not None):
             raise InputError(f"{place}: it has no aerodynamics. Add a derivatives table or a model table.")
-        found[name] = Aircraft(_derived(file, c)) if c.derivatives else _modelled(file, c, given, folder, place)
+        if c.derivatives:
+            found[name], advice = Aircraft(_derived(file, c)), "Give all of each surface's controls per radian."
+        else:
+            found[name], advice = _modelled(file, c, given, folder, place), "Check _rad and _deg in the model's inputs."
+        check_control_power(found[name].airframe, place, advice)
     return found
 
 
@@ -127,9 +132,9 @@ def _modelled(file: AircraftFile, c: Configuration, given: Any, folder: Path, pl
     thrust = c.thrust_each_N and c.thrust_each_N * len(bare.jets)
     if not isinstance(matrix := loaded.model, np.ndarray):
         model = RateModel(matrix, loaded.states, loaded.inputs, bare, thrust, f"{place}.model")
-        return Aircraft(tabulate_function(bare, model), model)
+        return Aircraft(tabulate_function(bare, model, c.trim_CD), model)
     if c.trim_throttle is None:
-        raise InputError(f"{place}: a linear model needs trim_throttle, the share of full thrust in trim. Add it.")
+        raise InputError(f"{place}: a linear model needs trim_throttle, its throttle in trim from 0 to 1. Add it.")
 
     def rates(x: Floats, u: Floats) -> Floats:
         return matrix @ (np.concatenate([x, u]) - at_trim)
@@ -137,4 +142,4 @@ def _modelled(file: AircraftFile, c: Configuration, given: Any, folder: Path, pl
     model = RateModel(rates, loaded.states, loaded.inputs, bare, thrust, f"{place}.model")
     commands = np.array([c.trim_throttle if e.role is Role.THRUST else 0.0 for e in bare.effectors])
     at_trim = np.concatenate(model.arguments(level(bare, bare.alpha), commands))
-    return Aircraft(tabulate_linear(bare, model, commands))
+    return Aircraft(tabulate_linear(bare, model, commands, c.trim_CD))

@@ -45,6 +45,8 @@ class RateModel:
     """`function(x, u)`, whose entries have the labels `states` and `inputs`, called in SI units.
 
     `mixing` turns the effectors into the function's inputs. `thrust` is all engines' full thrust, if it is known.
+    Our engines' commands are shares of full thrust. Where the function's throttle is not, `throttle_curve` holds such
+    shares and the throttles that give them.
     """
 
     def __init__(
@@ -71,12 +73,20 @@ class RateModel:
                     "add the rest, or write a problem file to train one axis alone."
                 )
         self.mixing = _mixing(inputs, airframe, thrust, f"{place}.inputs")
+        self.takes_thrust = any(label.startswith("thrust") for label in inputs)
+        self.throttle_curve: tuple[Floats, Floats] | None = None
+        self._full_throttle = self.mixing[:, airframe.surface_count :].sum(axis=1)
 
     def arguments(self, x: Floats, effective: Floats) -> tuple[Floats, Floats]:
         """What the function is given for our 12 states and our effectors."""
         if self._body_axes:
             x = np.concatenate([x, body_velocity(x)[0]])
-        return x[self._index] / self._size, self.mixing @ effective
+        inputs = self.mixing @ effective
+        if self.throttle_curve is not None:
+            engines = self._full_throttle > 0
+            full = self._full_throttle[engines]
+            inputs[engines] = full * np.interp(inputs[engines] / full, *self.throttle_curve)
+        return x[self._index] / self._size, inputs
 
     def __call__(self, x: Floats, effective: Floats) -> Floats:
         """The rates of our 12 states. Those that the model does not have are zero."""
@@ -97,6 +107,14 @@ class RateModel:
         if self._body_axes:
             chosen = np.isin(_BODY, self._index)[:, None]
             rates[_FLOW] = np.linalg.solve(np.where(chosen, body_velocity(x)[1], np.eye(3)), rates[_FLOW])
+        return rates
+
+    def finite(self, x: Floats, effective: Floats) -> Floats:
+        """The same rates, where NaN or infinity is the model's fault."""
+        rates = self(x, effective)
+        if not np.isfinite(rates).all():
+            state = self.describe(self.arguments(x, effective)[0])
+            raise InputError(f"{self.place}: the function returns NaN or infinity at {state}. Make it finite there.")
         return rates
 
     def describe(self, state: Floats) -> str:

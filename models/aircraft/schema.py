@@ -120,6 +120,7 @@ class Configuration(UnitTable):
     stall_alpha_deg: float = Field(le=45)
     thrust_each_N: PositiveFloat | None = None
     trim_throttle: float | None = Field(None, gt=0, lt=1)
+    trim_CD: float | None = Field(None, gt=0.002, lt=2)
     max_airspeed_mps: PositiveFloat
     max_mach: PositiveFloat = 1.0
     travel_deg: dict[str, Travel] = Field({})
@@ -135,6 +136,8 @@ class Configuration(UnitTable):
             raise ValueError("Ixz is too large for Ix and Iz: no body has this inertia. Check their units.")
         if self.model and (self.derivatives or self.controls):
             raise ValueError("it has both a model and derivatives. Keep one of them.")
+        if self.derivatives and self.trim_CD:
+            raise ValueError("trim_CD is for a model, and the derivatives have their own CD. Remove it.")
         for key in "alpha_deg", "thrust_each_N":
             if self.derivatives and key not in self.model_fields_set:
                 raise ValueError(f"derivatives need {key}. Add it.")
@@ -176,6 +179,13 @@ class AircraftFile(Table):
             raise ValueError(f"{place}: CL carries {share:.2g} times the weight at this speed and altitude. {advice}")
         if not 0.02 < needed < 4:
             raise ValueError(f"{place}: level flight would need a lift coefficient of {needed:.2g}. {advice}")
+        # Where the drag is not known yet, take that of the best sailplanes.
+        drag = c.mass_kg * GRAVITY * (c.derivatives.CD / needed if c.derivatives else 1 / 70)
+        if c.thrust_each_N and (thrust := c.thrust_each_N * len(self.engines.right_of_cg_m)) < drag / 2:
+            raise ValueError(
+                f"{place}: the engines give {thrust:.3g} N in all, and level flight needs at least {drag:,.1f} N. "
+                "Give thrust_each_N in newtons, not kN, or write thrust_each_lbf."
+            )
         if not 0.6 < (share := g.span_m * g.chord_m / g.area_m2) < 2:
             raise ValueError(f"geometry: span times chord is {share:.2g} times the area. Check their units.")
         for axis, inertia in ("Ix", c.Ix_kgm2), ("Iy", c.Iy_kgm2), ("Iz", c.Iz_kgm2):

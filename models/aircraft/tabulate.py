@@ -9,6 +9,7 @@ from scipy.optimize import least_squares
 from intervalq.models import airframe as af
 from intervalq.models.aircraft.derivative_table import ALPHA_STEP, knots, through_stall
 from intervalq.models.aircraft.rate_model import RateModel
+from intervalq.models.aircraft.throttle import LEAST_THRUST, Throttle
 from intervalq.models.airframe import GRAVITY, Airframe
 from intervalq.models.arrays import Floats
 from intervalq.models.atmosphere import atmosphere
@@ -43,10 +44,14 @@ def level(airframe: Airframe, alpha: float) -> Floats:
     return x
 
 
-def tabulate_function(bare: Airframe, model: RateModel) -> Airframe:
-    """`bare`, which has no aerodynamics or thrust, with those of a nonlinear model about its level trim."""
+def tabulate_function(bare: Airframe, model: RateModel, drag: float | None) -> Airframe:
+    """`bare`, which has no aerodynamics or thrust, with those of a nonlinear model about its level trim.
+
+    `drag` is the coefficient there, if it is known.
+    """
     _check_rigid_body(bare, model, level(bare, bare.alpha), _start(bare))
     alpha, commands = _level_trim(bare, model)
+    commands = Throttle(bare, model, level(bare, alpha), commands).proportional(drag, linear=False)
     powered = _with_jets(replace(bare, alpha=alpha), model, commands)
     alphas = knots(alpha)
     alphas = alphas[(alphas > alpha - _BELOW_TRIM) & (alphas < bare.stall_alpha + _PAST_STALL)]
@@ -54,9 +59,10 @@ def tabulate_function(bare: Airframe, model: RateModel) -> Airframe:
     return replace(powered, alphas=alphas, table=table)
 
 
-def tabulate_linear(bare: Airframe, model: RateModel, commands: Floats) -> Airframe:
+def tabulate_linear(bare: Airframe, model: RateModel, commands: Floats, drag: float | None) -> Airframe:
     """The same for a linear model that is in trim under `commands`. The shape of its stall is assumed."""
     _check_rigid_body(bare, model, level(bare, bare.alpha), commands)
+    commands = Throttle(bare, model, level(bare, bare.alpha), commands).proportional(drag, linear=True)
     powered = _with_jets(bare, model, commands)
     below, at, above = (_knot(powered, model, bare.alpha + off, commands, lagging=False) for off in (-_STEP, 0, _STEP))
     slopes = (above - below)[:, af.BY_ONE] / (2 * _STEP)
@@ -67,17 +73,9 @@ def _start(bare: Airframe) -> Floats:
     return np.where(np.arange(len(bare.effectors)) < bare.surface_count, 0.0, 0.3)
 
 
-def _rates(model: RateModel, x: Floats, commands: Floats) -> Floats:
-    rates = model(x, commands)
-    if not np.isfinite(rates).all():
-        state = model.describe(model.arguments(x, commands)[0])
-        raise InputError(f"{model.place}: the function returns NaN or infinity at {state}. Make it finite there.")
-    return rates
-
-
 def _felt(airframe: Airframe, model: RateModel, x: Floats, commands: Floats) -> tuple[Floats, Floats]:
     """For each row, the coefficients that the model has beyond `airframe`'s, and the model's rates."""
-    rates = np.array([_rates(model, *case) for case in zip(x, commands, strict=True)])
+    rates = np.array([model.finite(*case) for case in zip(x, commands, strict=True)])
     felt = np.zeros((len(x), 6))
     for case in zip(x, rates - evaluate(airframe, x, commands)[:, :12], felt, strict=True):
         coefficients(pack(airframe)[0], *case)
@@ -88,7 +86,7 @@ def _check_rigid_body(bare: Airframe, model: RateModel, x: Floats, commands: Flo
     """Gravity and the attitude's rates are the same for every aircraft, so they show up wrong units and orders."""
     n = af.ALTITUDE
     moved = x + _STEP * np.vstack([np.eye(n, 12), -np.eye(n, 12)])
-    theirs = np.subtract(*np.split(np.array([_rates(model, row, commands) for row in moved]), 2)).T[:n] / (2 * _STEP)
+    theirs = np.subtract(*np.split(np.array([model.finite(row, commands) for row in moved]), 2)).T[:n] / (2 * _STEP)
     ours = np.subtract(*np.split(evaluate(bare, moved, commands), 2)).T[:n] / (2 * _STEP)
     gravity = [(af.SPEED, af.PITCH, GRAVITY), (af.BETA, af.BANK, GRAVITY / bare.airspeed)]
     turning = [(row, column, 1.0) for row in (af.PITCH, af.BANK) for column in range(n)]
@@ -111,7 +109,7 @@ def _level_trim(bare: Airframe, model: RateModel) -> tuple[float, Floats]:
 
     def unbalanced(z: Floats) -> Floats:
         # The slight pull towards neutral decides between surfaces that do the same job.
-        return np.append(_rates(model, level(bare, z[0]), commands(z))[_ACCELERATIONS] * scale, 1e-3 * z[1:-1])
+        return np.append(model.finite(level(bare, z[0]), commands(z))[_ACCELERATIONS] * scale, 1e-3 * z[1:-1])
 
     bounds = np.array([[-0.2, *low[: surfaces + 1]], [bare.stall_alpha - 2 * ALPHA_STEP, *high[: surfaces + 1]]])
     start = np.clip([bare.alpha, *_start(bare)[: surfaces + 1]], *bounds)
@@ -135,7 +133,7 @@ def _with_jets(bare: Airframe, model: RateModel, commands: Floats) -> Airframe:
     cos, sin = math.cos(bare.alpha), math.sin(bare.alpha)
     forward, down = lift * sin - drag * cos, -lift * cos - drag * sin
     jets = np.column_stack([forward, side, down, np.transpose(moments) * [bare.span, bare.chord, bare.span]])
-    if not np.all(forward > 1e-3 * bare.mass * GRAVITY / len(jets)):
+    if not np.all(forward > LEAST_THRUST * bare.mass * GRAVITY / len(jets)):
         raise InputError(f"{model.place}: the throttle gives next to no forward thrust. Check the inputs and units.")
     if np.count_nonzero(model.mixing[:, bare.surface_count :].any(axis=1)) == 1:
         jets[:, 5] += arms * forward
