@@ -17,9 +17,14 @@ class _SourceCache(FunctionCache):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file = IndexDataCacheFile(
-            self.cache_path, self._impl.filename_base, fingerprint(function.__module__)
-        )
+        # numba writes its index before the code. Under one name, a reader between the two would run the older code.
+        stamp = fingerprint(function.__module__)
+        self._stem = f"{self._impl.filename_base}.{stamp[:16]}"
+        self._cache_file = IndexDataCacheFile(self.cache_path, self._stem, stamp)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        with suppress(OSError):  # In a shared install, another user's files may be closed to us.
+            return super().load_overload(signature, context)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         from filelock import FileLock  # Slow to load, and a start from the cache does not need it.
@@ -27,6 +32,9 @@ class _SourceCache(FunctionCache):
         # Without a lock, two workers can give one file's name to different signatures. A full disk only costs time.
         with suppress(OSError), FileLock(Path(self.cache_path) / "kernels.lock", timeout=10):
             super().save_overload(signature, compiled)
+            for file in Path(self.cache_path).glob(f"{self._impl.filename_base}.*"):
+                if not file.name.startswith(self._stem):
+                    file.unlink()
 
 
 def kernel(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 # Our imports are all absolute, which a test holds. Parsing the files instead would slow every command's start.
 _IMPORT = re.compile(r"^ *from (intervalq[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_PLAIN_IMPORT = re.compile(r"^ *import (intervalq[\w.]*)", re.MULTILINE)
 
 
 @cache
@@ -33,7 +34,8 @@ def _read(module: str) -> tuple[str, list[str]] | None:
     stem = Path(top.origin).parent.joinpath(*parts[2:])
     for path in stem / "__init__.py", stem.with_suffix(".py"):
         if path.is_file():
-            text, imported = path.read_text(encoding="utf-8"), []
+            text = path.read_text(encoding="utf-8")
+            imported = _PLAIN_IMPORT.findall(text)
             for package, names in _IMPORT.findall(text):
                 imported += [package, *(f"{package}.{name}" for name in re.findall(r"\w+", names))]
             return hashlib.sha256(text.encode()).hexdigest(), imported
