@@ -15,6 +15,9 @@ from typing import Any
 from intervalq.models.files.plain import plain
 
 _STDOUT, _STDERR = 1, 2
+_GAP = "  "
+_LONGEST_RULE = 60
+_DRAWN_ROWS = 300  # Rich takes 20 s for 50,000 rows, so those beyond this many are only padded to its columns.
 _held_json: ContextVar[io.StringIO | None] = ContextVar("held_json", default=None)
 
 
@@ -89,19 +92,35 @@ def print_json(value: Any) -> None:
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]], title: str = "") -> None:
     """Print aligned columns, numbers to the right. No cell is ever cut short, and each row is one line."""
-    from rich.cells import cell_len
-
     values = list(rows)
-    lines = [[cell(value).replace("\n", " ") for value in row] for row in (headers, *values)]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    heading, *lines = ([cell(value).replace("\n", " ") for value in row] for row in (headers, *values))
     right = [any(_is_number(row[index]) for row in values) for index in range(len(headers))]
-    lines.insert(1, ["-" * min(width, 60) for width in widths])
     if title:
         say(title)
-    for line in lines:
-        pads = [" " * (width - cell_len(text)) for text, width in zip(line, widths, strict=True)]
+    _draw(heading, lines, right)
+
+
+def _draw(heading: list[str], lines: list[list[str]], right: list[bool]) -> None:
+    from rich.cells import cell_len
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    widths = [max(map(cell_len, column)) for column in zip(heading, *lines, strict=True)]
+    table = Table(box=None, padding=(0, len(_GAP), 0, 0), pad_edge=False)
+    for text, width, flush in zip(heading, widths, right, strict=True):
+        table.add_column(Text(text), justify="right" if flush else "left", width=width, no_wrap=True)
+    for line in ["-" * min(width, _LONGEST_RULE) for width in widths], *lines[:_DRAWN_ROWS]:
+        table.add_row(*map(Text, line))
+    console = Console(width=sum(widths) + len(_GAP) * len(widths) + 1, height=1)
+    with console.capture() as drawn:
+        console.print(table)
+    for text in drawn.get().splitlines():
+        print(text.rstrip())
+    for line in lines[_DRAWN_ROWS:]:
+        pads = (" " * (width - cell_len(text)) for text, width in zip(line, widths, strict=True))
         cells = (pad + text if flush else text + pad for text, pad, flush in zip(line, pads, right, strict=True))
-        print("  ".join(cells).rstrip())
+        print(_GAP.join(cells).rstrip())
 
 
 def _is_number(value: Any) -> bool:

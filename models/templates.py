@@ -14,7 +14,7 @@ def init(path: str | os.PathLike[str] = "fleet.toml") -> list[Path]:
     `path` is the fleet file, or a folder for it. Returns the files written.
     """
     fleet = Path(path)
-    fleet = fleet if fleet.suffix and not fleet.is_dir() else fleet / "fleet.toml"
+    fleet = fleet if fleet.suffix and not os.path.isdir(fleet) else fleet / "fleet.toml"
     files = {"fleet": fleet, "aircraft": fleet.with_name("aircraft.toml")}
     if fleet.name.lower() == "aircraft.toml":
         raise InputError(f"{fleet}: that is the name of the aircraft file. Give the fleet another.")

@@ -1,5 +1,6 @@
 """The aircraft and fleets that ship in `intervalq.data`."""
 
+import os
 from pathlib import Path
 
 import intervalq.data
@@ -13,7 +14,7 @@ def builtin(kind: str) -> dict[str, Path]:
 
 def locate(kind: str, spec: str | Path, folder: Path = Path()) -> Path:
     """The file at `spec`, relative to `folder`, or else the shipped one of that name."""
-    if (folder / spec).is_file():
+    if os.path.isfile(folder / spec):
         return folder / spec
     shipped = builtin(kind)
     if str(spec) not in shipped:

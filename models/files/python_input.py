@@ -1,5 +1,6 @@
 """Run a user's Python file, to get an object that it defines."""
 
+import os
 import runpy
 import sys
 import traceback
@@ -14,7 +15,7 @@ def read_python(path: Path, name: str) -> Any:
 
     The file is run anew each time, and stays out of `sys.modules`, so its functions are sent to workers by value.
     """
-    if path.suffix != ".py" or not path.is_file():
+    if path.suffix != ".py" or not os.path.isfile(path):
         raise InputError(f"{path}: there is no such Python file. Check the path.")
     file = path.resolve()
     sys.path.append(str(file.parent))

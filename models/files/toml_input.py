@@ -1,7 +1,7 @@
 """Read a TOML file into a pydantic model, with one clear message for the first thing that is wrong."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,6 +10,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from intervalq.models.errors import InputError, suggest
 
 MAX_BYTES = 5_000_000
+MAX_DEPTH = 32
+_TOO_LONG = "a whole number is longer than the 64 bits that TOML allows. Correct it, or write it as 1e20."
 
 
 class Table(BaseModel):
@@ -36,13 +38,39 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path}: the file is over the limit of {MAX_BYTES // 10**6} MB. Is it the right file?")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise InputError(f"{path}: cannot read it: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
         raise InputError(f"{path}: this is not UTF-8 text. Save it as UTF-8, which TOML requires.") from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: this is not valid TOML: {error}. Correct the syntax there.") from None
+    except RecursionError:
+        raise _too_deep(path) from None
+    except InputError:
+        raise
+    except ValueError:  # Python refuses to read an integer of thousands of digits.
+        raise InputError(f"{path}: {_TOO_LONG}") from None
+    _check_sizes(tables, path, [])
+    return tables
+
+
+def _too_deep(path: Path) -> InputError:
+    return InputError(f"{path}: its tables or arrays are nested over {MAX_DEPTH} deep. Is it the right file?")
+
+
+def _check_sizes(value: Any, path: Path, keys: list[str | int]) -> None:
+    if len(keys) > MAX_DEPTH:
+        raise _too_deep(path)
+    if isinstance(value, int) and not -(2**63) <= value < 2**63:
+        raise InputError(f"{path}: {_field(keys)}: {_TOO_LONG}")
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            _check_sizes(item, path, [*keys, key])
+
+
+def _field(keys: Sequence[str | int]) -> str:
+    return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys).lstrip(".")
 
 
 def validate(model: type[T], tables: Mapping[str, Any], source: object) -> T:
@@ -51,7 +79,7 @@ def validate(model: type[T], tables: Mapping[str, Any], source: object) -> T:
         return model.model_validate(tables)
     except ValidationError as errors:
         error = errors.errors()[0]
-        field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"]).lstrip(".")
+        field = _field(error["loc"])
         if error["type"] == "missing":
             cause = "it is missing. Add it."
         elif error["type"] == "value_error":

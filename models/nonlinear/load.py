@@ -1,5 +1,6 @@
 """Find the problem that a user names."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -19,7 +20,7 @@ def load_problem(name: str) -> Problem:
     if name in BUILT_IN:
         return BUILT_IN[name]()
     path = Path(name)
-    if not path.is_file():
+    if not os.path.isfile(path):
         raise InputError(f"{name}: there is no such file or built-in problem. {suggest(name, list(BUILT_IN))}")
     if path.suffix != ".py":
         raise InputError(f"{name}: this is not a Python file. A linear problem or a fleet is for `synthesize`.")

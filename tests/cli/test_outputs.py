@@ -78,6 +78,17 @@ def test_a_folder_that_cannot_be_flushed_is_no_failure(tmp_path, monkeypatch, ca
     assert list(save(tmp_path / "cart.h5", {"cart": cart_controller}).controllers) == ["cart"]
 
 
+def test_a_table_cuts_nothing_short_reads_no_markup_and_stays_aligned(capsys, monkeypatch):
+    from intervalq.cli.output import print_table
+
+    monkeypatch.setenv("COLUMNS", "20")
+    long = "[bold]:smile: " + "word " * 40 + "end"
+    print_table(["[red]name", "", "x"], [(long, "", 1.5), ("速度", "", 100)] * 200)
+    heading, _, *lines = capsys.readouterr().out.splitlines()
+    assert heading.split() == ["[red]name", "x"]
+    assert lines == [f"{long}    1.5", f"速度{' ' * (len(long) - 4)}    100"] * 200
+
+
 TALKER = """
 import ctypes, os
 from intervalq.models.nonlinear.problems import known_model
