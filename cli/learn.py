@@ -42,15 +42,18 @@ def learn(
     from intervalq.controllers.base import Stop
     from intervalq.models.nonlinear.load import load_problem
     from intervalq.synthesis.learners import learn as learners
+    from intervalq.synthesis.learners import storing
     from intervalq.synthesis.learners.explore import InversionWarning
+    from intervalq.synthesis.methods import choose_method
 
     task = load_problem(problem)
-    method = learners.choose_method(task, method)
-    given = {"slopes": slope, "splits": splits, "basis": basis, "seed": seed if method == "linear-q" else None}
+    learner = choose_method(task, method)
+    method, stored_as = learner.name, f"{task.name}/{learner.name}"
+    given = {"slopes": slope, "splits": splits, "basis": basis, "seed": seed if "seed" in learner.options else None}
     if output:
         if method == "linear-q":
             raise InputError("linear-q gives no bounds, so a database cannot hold its result. Leave out --output.")
-        learners.check_destination(output)
+        storing.check_destination(output, stored_as, task if learner.certifies else None)
     with warnings.catch_warnings(action="ignore", category=InversionWarning):  # They are printed below.
         chosen: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
         result = learners.learn(task, method, updates=updates, seconds=seconds, **chosen)
@@ -59,10 +62,11 @@ def learn(
     fields |= {key: summary[key] for key in ("rests_on", "slopes", "coverage", "cells") if key in summary}
     fields |= {key: getattr(result, key) for key in ("mean_width", "max_width", "updates", "seconds", "stop")}
     fields["inversions"] = len(result.inversions)
-    if output and not failed:
-        fields["stored_as"] = f"{task.name}/{method}"
-        learners.store(output, fields["stored_as"], result.controller)
     notes = [*map(str, result.inversions), *summary.get("unmet_conditions", [])]
+    if output and not failed:
+        fields["stored_as"] = stored_as
+        if not storing.store(output, stored_as, result.controller):
+            notes.append(f"{output} has a better controller of this problem, which is kept instead.")
     if json:
         print_json(fields | {"warnings": notes})
     else:

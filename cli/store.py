@@ -1,5 +1,6 @@
 """The commands that make and read a database."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from intervalq.controllers.database import Database
 
 INCOMPLETE = 3
+FROM_TRAINING = "* An estimate or a record from training. `verify` re-checks the rest."
 
 ControllerName = Annotated[str | None, Option("--controller", metavar="NAME", help="One controller, by name.")]
 
@@ -21,7 +23,7 @@ def synthesize(
     spec: Annotated[
         str, Argument(metavar="SPEC", help="A problem file, a fleet file or a built-in name, such as b747.")
     ],
-    output: Annotated[Path, Option("--output", "-o", metavar="DB", help="The database to write or bring up to date.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="DB", help="The database to write or add to.")],
     seconds: Annotated[float | None, Option(metavar="S", help="The time budget of each controller.")] = None,
     experiments: Annotated[int | None, Option(metavar="N", help="A budget that gives repeatable arrays.")] = None,
     width: Annotated[float | None, Option(metavar="SHARE", help="Stop at this mean relative width.")] = None,
@@ -42,6 +44,7 @@ def synthesize(
     but a scenario of your own has no controller.
     """
     from intervalq.synthesis import batch
+    from intervalq.synthesis.ownership import Source
 
     database = batch.synthesize(
         spec,
@@ -60,7 +63,8 @@ def synthesize(
         wait=wait,
     )
     _show(database, json)
-    if database.gaps and Path(spec).is_file():  # A built-in fleet has hopeless failures on purpose.
+    # A built-in fleet has hopeless failures on purpose.
+    if os.path.isfile(spec) and Source.of(spec, output).has_gaps(database):
         raise Exit(INCOMPLETE)
 
 
@@ -71,8 +75,14 @@ def inspect(path: options.DatabasePath, controller: ControllerName = None, json:
     database = Database.open(path)
     if controller is None:
         _show(database, json)
-    else:
-        (print_json if json else print_fields)(database.describe(database.choose(controller)))
+        return
+    described = database.describe(database.choose(controller))
+    if json:
+        print_json(described)
+        return
+    unchecked = described.pop("from_training")
+    print_fields({f"{key} *" if key in unchecked else key: value for key, value in described.items()})
+    say(f"\n{FROM_TRAINING}")
 
 
 def _show(database: "Database", json: bool) -> None:
@@ -84,11 +94,11 @@ def _show(database: "Database", json: bool) -> None:
         (row["name"], row["standing"], percent(row.get("coverage")), percent(row.get("mean_width")), row.get("stop"))
         for row in summary["controllers"]
     ]
-    print_table(("controller", "standing", "coverage", "mean width", "stopped by"), rows)
+    print_table(("controller", "standing", "coverage *", "mean width *", "stopped by *"), rows)
     if database.gaps:
         say()
-        print_table(("no controller for", "because"), database.gaps.items())
-    say()
+        print_table(("no controller for", "because *"), database.gaps.items())
+    say(f"\n{FROM_TRAINING}")
     counts = {
         "controllers": len(rows),
         "scenarios": len(database.scenarios),

@@ -8,7 +8,7 @@ from intervalq.models.arrays import Flags, Floats
 
 
 class Standing(StrEnum):
-    """What a controller's guarantee rests on."""
+    """What a controller's guarantee rests on, the strongest first."""
 
     CERTIFIED = "certified"
     STATISTICAL = "statistical"
@@ -62,3 +62,12 @@ class Controller(Protocol):
 
     def summary(self) -> dict[str, Any]:
         """What `inspect` shows: plain numbers, text, lists and dictionaries."""
+
+
+def merit(controller: Controller) -> tuple[int, float]:
+    """What orders two controllers of one kind for one problem, the better one last.
+
+    The standing counts first. Then comes the share of the states that it covers, over 1 plus its relative width.
+    """
+    summary = controller.summary()
+    return -list(Standing).index(controller.standing), summary["coverage"] / (1 + summary["mean_width"])

@@ -1,38 +1,39 @@
 """Train many problems on Dask workers into one database, without ever losing a finished controller."""
 
-import dataclasses
-import importlib
-import io
-import math
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
 
 from intervalq.controllers.base import Controller
-from intervalq.controllers.database import Database, new_database
+from intervalq.controllers.database import Database
 from intervalq.controllers.database.trees import checksum, to_tree
-from intervalq.models.errors import InputError
-from intervalq.models.files.writes import replacing
+from intervalq.models.errors import InputError, RunError
+from intervalq.models.sources import fingerprint
 from intervalq.synthesis.cluster.connection import ClusterOptions, connect, is_embedded
 from intervalq.synthesis.cluster.pool import Outcome, Pool, warm_once
-from intervalq.synthesis.spec import LEARNERS, Order, resolve
-from intervalq.synthesis.versions import VERSION, versions
-from intervalq.synthesis.workspace import Workspace, workspace
+from intervalq.synthesis.methods import check_settings, choose_method
+from intervalq.synthesis.ownership import Claim, Source, claim, problem_digest
+from intervalq.synthesis.spec import Order, resolve
+from intervalq.synthesis.workspace import Workspace, as_part, workspace
 
-MAX_PROBLEMS = 50_000
 DESIGN_ON_WORKERS = 20  # Fewer failures than this take less time to trim than workers take to start.
 
 
 @dataclass(frozen=True, eq=False)
 class _Job:
-    """One controller to train. `training` goes into the database's index."""
+    """One controller to train. `training` goes into the database's index.
+
+    `start` names the stored controller to go on from, and `resume` is that controller, once the job's turn has come.
+    """
 
     problem: Any
     training: dict[str, Any]
+    source: str
+    start: str | None = None
     resume: Controller | None = None
 
     @property
@@ -71,17 +72,18 @@ def synthesize(
     progress: bool = True,
     **cluster: Unpack[ClusterOptions],
 ) -> Database:
-    """Train a controller for each problem of `spec`, and write them to the database at `path`.
+    """Train a controller for each problem of `spec`, and merge them into the database at `path`.
 
-    Controllers that are already finished with the same problem and settings, in `path` or by a run that was cut
-    short, are not trained again. Equal problems share one controller.
+    Controllers that are already finished with the same problem, settings and learner, in `path` or by a run that was
+    cut short, are not trained again. Equal problems share one controller, which is the best that there is for them.
+    What an earlier run of the same file put there and `spec` no longer has is removed. All else is left as it is.
 
     Parameters
     ----------
     spec
         A problem file, a fleet file, a built-in name, a `Fleet`, a problem, or a list or dictionary of problems.
     seconds, experiments
-        The budget for each controller. With `experiments` alone, the arrays depend on nothing but `seed`.
+        The budget for each controller. With `experiments` alone, a new database depends on nothing but `seed`.
     width, coverage
         Targets at which a controller's training stops early.
     resume
@@ -99,106 +101,95 @@ def synthesize(
     Raises
     ------
     InputError
-        If no controller could be made, or the cluster, the disk or some training failed. Finished work is kept.
+        If no problem has a solution, or another source has one of the names in the database.
+    RunError
+        If the cluster, the disk or some training failed. Finished work is kept.
     """
     path = Path(path)
-    settings = _settings(seconds=seconds, experiments=experiments, seed=seed, width=width, coverage=coverage)
+    given = {"seed": seed, "seconds": seconds, "experiments": experiments, "width": width, "coverage": coverage}
+    check_settings(given)
+    settings = {
+        name: int(value) if name in ("seed", "experiments") else float(value)
+        for name, value in given.items()
+        if value is not None
+    }
     with workspace(path) as space, ExitStack() as stack:
         workers = _Workers(stack, cluster)
         order = resolve(spec, workers.design)
-        if len(order.problems) > MAX_PROBLEMS:
-            raise InputError(
-                f"There are {len(order.problems):,} problems, and the limit is {MAX_PROBLEMS:,}. Split them."
-            )
-        jobs = {name: _job(problem, settings, space if resume else None) for name, problem in order.problems.items()}
-        distinct: dict[str, _Job] = {}
-        for job in jobs.values():
-            distinct.setdefault(job.key, job)
-        left = [job for job in distinct.values() if not space.has(job.key)]
-        if progress and len(left) < len(distinct):
-            print(f"{len(distinct) - len(left)} of {len(distinct)} controllers are already trained.", file=sys.stderr)
-        faults: dict[str, Outcome[_Job, bytes]] = {}
-        if left:
-            pool, work = workers.pool(len(left)), _with_starts(left, space)
-            for outcome in pool.map(_train, work, total=len(left), label="Training", progress=progress):
-                if outcome.value is None:
-                    faults[outcome.item.key] = outcome
-                else:
-                    space.keep(outcome.item.key, outcome.value)
+        source = Source.of(order.origin, path)
+        claimed = claim(space.previous, source, order.problems, order.banks)
+        digests = {name: problem_digest(problem) for name, problem in order.problems.items()}
+        jobs: dict[str, _Job] = {}
+        for name, digest in digests.items():
+            if digest not in jobs:
+                job = _Job(order.problems[name], {"problem": digest, "settings": settings}, source.name)
+                jobs[digest] = _keyed(job, space, space.best(digest) if resume else None)
+        faults = _run(list(jobs.values()), space, workers, progress)
         stack.close()
-        _publish(path, space, order, jobs, {name: faults[job.key] for name, job in jobs.items() if job.key in faults})
+        _publish(space, order, claimed, {name: jobs[digest] for name, digest in digests.items()}, faults)
         return Database.open(path)
 
 
-def _settings(seed: int, **given: float | None) -> dict[str, Any]:
-    if not 0 <= seed < 2**32:
-        raise InputError(f"--seed is {seed}. Give a whole number from 0 to {2**32 - 1}.")
-    settings: dict[str, Any] = {"seed": int(seed)}
-    for name, value in given.items():
-        if value is not None:
-            if not 0 < value < math.inf:
-                raise InputError(f"--{name} is {value}. Give a positive number.")
-            if name == "coverage" and value > 1:
-                raise InputError(f"--coverage is {value}. Give a share of at most 1, such as 0.95.")
-            settings[name] = int(value) if name == "experiments" else float(value)
-    return settings
+def _keyed(job: _Job, space: Workspace, start: str | None) -> _Job:
+    """The job with the controller that it starts from, and a key for all that its result depends on."""
+    method = choose_method(job.problem)
+    training = job.training | {"learner": fingerprint(method.module)[:16]}
+    if start is not None:
+        training["resumed_from"] = space.checksum(start)
+    return replace(job, training=training | {"key": checksum(to_tree(training))[:32]}, start=start)
 
 
-def _job(problem: Any, settings: dict[str, Any], resume_in: Workspace | None) -> _Job:
-    digest = checksum(to_tree(dataclasses.replace(problem, name="")))
-    training = {"problem": digest, "settings": settings}
-    if resume_in and resume_in.previous and digest in resume_in.by_problem:
-        training["resumed_from"] = resume_in.previous.controllers.entries[resume_in.by_problem[digest]].checksum
-    return _Job(problem, training | {"key": checksum(to_tree((VERSION, training)))[:32]})
+def _run(jobs: list[_Job], space: Workspace, workers: _Workers, progress: bool) -> dict[str, Outcome[_Job, bytes]]:
+    """Do the jobs that are not finished, and return the outcomes of those that failed, by key."""
+    left = [job for job in jobs if not space.has(job.key)]
+    if progress and len(left) < len(jobs):
+        print(f"{len(jobs) - len(left)} of {len(jobs)} controllers are already trained.", file=sys.stderr)
+    faults = {}
+    if left:
+        pool, work = workers.pool(len(left)), _with_starts(left, space)
+        for outcome in pool.map(_train, work, total=len(left), label="Training", progress=progress):
+            if outcome.value is None:
+                faults[outcome.item.key] = outcome
+            else:
+                space.keep(outcome.item.key, outcome.value)
+    return faults
 
 
 def _with_starts(jobs: list[_Job], space: Workspace) -> Iterator[_Job]:
-    """The jobs, each with the controller that it resumes from, which is loaded only when its turn comes."""
-    for job in jobs:
-        if space.previous and "resumed_from" in job.training:
-            start = space.previous.controllers.read(space.by_problem[job.training["problem"]])
-            yield dataclasses.replace(job, resume=start)
-        else:
-            yield job
+    return (job if job.start is None else replace(job, resume=space.stored(job.start)) for job in jobs)
 
 
 def _train(job: _Job) -> bytes:
     """On a worker: train one controller, and return it as the bytes of a database."""
-    learner = importlib.import_module(LEARNERS[type(job.problem).__name__])
-    warm_once(learner.warm_up)
-    start = {} if job.resume is None else {"resume": job.resume}
-    controller = learner.train(job.problem, **job.training["settings"], **start)
-    image = io.BytesIO()
-    with new_database(image) as writer:
-        writer.add_controller(job.key, controller, job.training | {"versions": versions()})
-    return image.getvalue()
+    method, settings = choose_method(job.problem), job.training["settings"] | {"resume": job.resume}
+    warm_once(method.load().warm_up)
+    # A fleet gives all its problems one budget, but an experiment on a linear problem is far dearer than a cell.
+    experiments = max(settings["experiments"], method.experiments or 0) if "experiments" in settings else None
+    options = {name: settings[name] for name in method.options if name in settings}
+    result = method.train(job.problem, experiments=experiments, seconds=settings.get("seconds"), **options)
+    return as_part(job.key, result.controller, job.training, job.source)
 
 
 def _publish(
-    path: Path, space: Workspace, order: Order, jobs: dict[str, _Job], faults: dict[str, Outcome[_Job, bytes]]
+    space: Workspace, order: Order, claimed: Claim, jobs: dict[str, _Job], faults: Mapping[str, Outcome[_Job, bytes]]
 ) -> None:
     """Write the database, unless that would swap a good one for the remains of a failed run."""
-    reasons = {name: outcome.error for name, outcome in faults.items()}
-    crashed = [name for name, outcome in faults.items() if not outcome.refused]
-    account = "".join(f"\n  {name}: {reason}" for name, reason in reasons.items())
-    if len(faults) == len(jobs):
-        no_trim = [
-            f"\n  {row.name}: {row.reason}" for bank in order.banks.values() for row in bank.scenarios if row.reason
-        ]
-        raise InputError(f"No controller could be made, so {path} was not written.{account}{''.join(no_trim)}")
+    path, failed = space.path, {name: faults[job.key] for name, job in jobs.items() if job.key in faults}
+    crashed = [name for name, outcome in failed.items() if not outcome.refused]
+    account = "".join(f"\n  {name}: {outcome.error}" for name, outcome in failed.items())
+    if len(failed) == len(jobs):
+        scenarios = (scenario for bank in order.banks.values() for scenario in bank.scenarios)
+        account += "".join(f"\n  {scenario.name}: {scenario.reason}" for scenario in scenarios if scenario.reason)
+        raise (RunError if crashed else InputError)(f"No controller could be made, so {path} was not written.{account}")
     again = "The same command trains only what is missing."
     if space.previous and any(name in space.previous.controllers for name in crashed):
-        raise InputError(
+        raise RunError(
             f"Some training failed, so {path} is unchanged, and the rest is kept beside it. {again}{account}"
         )
-    with replacing(path, space.folder) as stream:
-        with new_database(stream, reasons) as writer:
-            for name, job in jobs.items():
-                if name not in faults:
-                    space.copy(job.key, writer, name)
-            for name, bank in order.banks.items():
-                writer.add_bank(name, bank)
-        space.release_previous()
-    space.clear()
+    choices = {job.key: space.choose(job.key, job.training["problem"]) for job in dict.fromkeys(jobs.values())}
+    chosen = {name: choice for name, job in jobs.items() if (choice := choices[job.key])}
+    if lost := jobs.keys() - chosen.keys() - failed.keys():
+        raise RunError(f'{space.folder}: the finished "{min(lost)}" cannot be read, so {path} is unchanged. {again}')
+    space.publish(claimed, chosen, order.banks, {name: failed[name].error for name in failed if name not in chosen})
     if crashed:
-        raise InputError(f"Some training failed, and {path} holds the other controllers. {again}{account}")
+        raise RunError(f"Some training failed, and {path} holds the other controllers. {again}{account}")

@@ -46,22 +46,45 @@ class Findings(NamedTuple):
     rounding: float
 
 
+class _Chunk(NamedTuple):
+    """The enclosures of the cells from `first` on, and whether each is tight enough to use."""
+
+    first: int
+    forms: Forms
+    bounded: Flags
+
+
+class _Setting(NamedTuple):
+    """What every backup on a grid needs: the cells' half widths, each option's piece and place, and the discount."""
+
+    layout: Layout
+    radii: Floats
+    pieces: Integers
+    places: Floats
+    discount: float
+
+
+class _Tally(NamedTuple):
+    """What the kernel finds. `largest` bounds the size of each next state and of the reward."""
+
+    lower: Floats
+    upper: Floats
+    leaks: Flags
+    largest: Floats
+
+
 def check(grid: Grid, tables: Tables) -> Findings:
     """Evaluate every inequality. The arrays must be finite, and of the shapes that the grid implies."""
     model, cells = grid.model, len(tables.policy)
-    violations, leaks = np.full((cells, 2), np.inf), np.zeros(cells, bool)
+    tally = _Tally(np.full(cells, np.inf), np.full(cells, np.inf), np.zeros(cells, bool), np.zeros(len(grid.shape) + 1))
     _, pieces, places = grid.options
-    work, largest = scratch(grid.layout), np.zeros(len(grid.shape) + 1)
-    chunk = max(_CHUNK_BOXES // grid.pieces ** len(model.actions), 1)
-    for first in range(0, cells, chunk):
-        forms = grid.forms(slice(first, first + chunk))
-        bounded = grid.bounded(forms)
-        _check(
-            grid.layout, forms, bounded, first, grid.boxes[1], pieces, places, model.discount, tables, work,
-            violations, leaks, largest,
-        )  # fmt: skip
-    rounding = rounding_allowance(grid, tables, largest)
-    return Findings(violations[:, 0] + rounding, violations[:, 1] + rounding, leaks, rounding)
+    setting, work = _Setting(grid.layout, grid.boxes[1], pieces, places, model.discount), scratch(grid.layout)
+    size = max(_CHUNK_BOXES // grid.pieces ** len(model.actions), 1)
+    for first in range(0, cells, size):
+        forms = grid.forms(slice(first, first + size))
+        _check(setting, _Chunk(first, forms, grid.bounded(forms)), tables, work, tally)
+    rounding = rounding_allowance(grid, tables, tally.largest)
+    return Findings(tally.lower + rounding, tally.upper + rounding, tally.leaks, rounding)
 
 
 def rounding_allowance(grid: Grid, tables: Tables, outputs: Floats) -> float:
@@ -84,21 +107,9 @@ def violation(plane: Floats, planes: Floats, radii: Floats, cell: int, sign: flo
 
 
 @in_place
-def _check(
-    layout: Layout,
-    forms: Forms,
-    bounded: Flags,
-    first: int,
-    radii: Floats,
-    pieces: Integers,
-    places: Floats,
-    discount: float,
-    tables: Tables,
-    work: Scratch,
-    violations: Floats,
-    leaks: Flags,
-    largest: Floats,
-) -> None:
+def _check(setting: _Setting, chunk: _Chunk, tables: Tables, work: Scratch, tally: _Tally) -> None:
+    layout, radii, pieces, places, discount = setting
+    first, forms, bounded = chunk
     lower, upper, policy, safe = tables
     whole, anywhere = np.int64(-1), np.bool_(False)  # Literals would make numba compile `back_up` once more.
     for row in range(len(forms)):
@@ -112,10 +123,10 @@ def _check(
                 size = 0.0
                 for term in range(forms.shape[3]):
                     size += abs(forms[row, piece, j, term])
-                largest[j] = max(largest[j], size)
-        violations[cell, 1] = worst
+                tally.largest[j] = max(tally.largest[j], size)
+        tally.upper[cell] = worst
         option = policy[cell]
         if not back_up(layout, forms, row, pieces[option], places, option, discount, lower, safe, safe[cell], work):
-            leaks[cell] = True
+            tally.leaks[cell] = True
             back_up(layout, forms, row, pieces[option], places, option, discount, lower, safe, anywhere, work)
-        violations[cell, 0] = max(violation(work.plane, lower, radii, cell, -1.0))
+        tally.lower[cell] = max(violation(work.plane, lower, radii, cell, -1.0))

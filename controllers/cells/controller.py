@@ -13,6 +13,7 @@ from intervalq.controllers.base import Answers, Standing
 from intervalq.controllers.cells.checker import Tables, check, rounding_allowance
 from intervalq.controllers.cells.grid import Grid
 from intervalq.models.arrays import Flags, Floats, Integers
+from intervalq.models.errors import InputError
 from intervalq.models.nonlinear.problems import KnownModel
 
 MAX_PIECES = 256
@@ -84,7 +85,17 @@ class CellController:
         return rounding_allowance(self.grid, self._tables, np.zeros(len(self.edges) + 1))
 
     @cached_property
+    def faults(self) -> tuple[str, ...]:
+        """What `verify` finds, which is worked out once."""
+        return tuple(self.verify())
+
+    def _require_certificate(self) -> None:
+        if self.faults:
+            raise InputError(f'"{self.model.name}": its certificate fails: {self.faults[0]}. Train it again.')
+
+    @cached_property
     def _lookup(self) -> tuple[list[tuple[list[float], float, float, bool]], list[tuple[float, ...]]]:
+        self._require_certificate()
         axes = [
             (edges[1:-1].tolist(), float(edges[0]), float(edges[-1]), bool(periodic))
             for edges, periodic in zip(self.edges, self.model.states.periodic, strict=True)
@@ -92,7 +103,9 @@ class CellController:
         return axes, [tuple(action) for action in self.grid.options[0].tolist()]
 
     def act(self, state: Sequence[float] | Floats) -> tuple[tuple[float, ...], bool]:
-        """The action for one state, and whether the state is in the safe set. It compiles nothing and builds no array.
+        """The action for one state, and whether the state is in the safe set.
+
+        The first call checks the certificate, so make one before the control loop. Later ones build no array.
 
         The guarantee is for an action that is held for the model's whole step. A state outside the box gets the
         nearest cell's action, and is not safe. Nor is one that holds a NaN.
@@ -107,7 +120,14 @@ class CellController:
         return actions[self.policy.item(cell)], inside and self.safe.item(cell)
 
     def query(self, states: Floats) -> Answers:
-        """Bounds and actions. The bounds hold in the whole box, and `certified` marks the safe set."""
+        """Bounds and actions. The bounds hold in the whole box, and `certified` marks the safe set.
+
+        The certificate is checked first, so that nothing answers on a false one.
+        """
+        self._require_certificate()
+        return self._answers(states)
+
+    def _answers(self, states: Floats) -> Answers:
         nearest, inside = self.model.states.admit(states)
         cells = self.grid.locate(nearest)
         offsets = np.column_stack([np.ones(len(cells)), nearest - self.grid.boxes[0][cells]])
@@ -129,7 +149,7 @@ class CellController:
 
     def widths(self) -> tuple[float, float]:
         """The mean width of the value's interval over 50,000 uniform states, and a bound on the greatest width."""
-        answers = self.query(self.model.states.sample(50_000))
+        answers = self._answers(self.model.states.sample(50_000))
         gap = self.upper - self.lower
         widest = np.minimum(gap[:, 0] + (np.abs(gap[:, 1:-1]) * self.grid.boxes[1]).sum(axis=1), gap[:, -1])
         return float(np.mean(answers.upper - answers.lower)), float(widest.max())
@@ -153,7 +173,7 @@ class CellController:
     def summary(self) -> dict[str, Any]:
         """What `inspect` shows. The widths are shares of the range of the bounds' midpoints."""
         mean, widest = self.widths()
-        answers = self.query(self.grid.boxes[0])
+        answers = self._answers(self.grid.boxes[0])
         span = max(float(np.ptp(answers.lower + answers.upper)) / 2, mean)
         return {
             "method": "cells",

@@ -12,6 +12,7 @@ from h5py import h5a, h5d, h5g, h5l, h5o, h5s
 
 from intervalq.controllers.database.trees import Tree
 
+SIGNATURE = b"\x89HDF"
 MAX_TREE_BYTES = 2 * 10**9
 MAX_TREE_NODES = 500_000
 MAX_DEPTH = 16
@@ -69,6 +70,11 @@ def member(group: h5g.GroupID, *names: str) -> h5g.GroupID | h5d.DatasetID:
             raise ValueError(f'"{name}" is an external or symbolic link, which is never followed')
         group = h5o.open(group, name.encode())
     return group
+
+
+def address(group: h5g.GroupID, *names: str) -> tuple[int, ...]:
+    """Where in the file the object at a path of `names` is. Only hard links to one object share an address."""
+    return tuple(h5g.get_objinfo(member(group, *names)).objno)
 
 
 class TreeReader:

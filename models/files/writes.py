@@ -96,10 +96,10 @@ def _flush_folder(folder: Path) -> None:
 
 
 @contextmanager
-def one_writer(path: Path) -> Iterator[Path]:
+def one_writer(path: Path, wait: float = 0) -> Iterator[Path]:
     """Keep other writers from `path`, and give a folder beside it for work in progress, which goes if left empty.
 
-    The system drops the lock however its holder ends.
+    It waits that many seconds for another writer to end. The system drops the lock however its holder ends.
     """
     from filelock import FileLock, Timeout  # Slow to load, and readers do not need it.
 
@@ -109,7 +109,7 @@ def one_writer(path: Path) -> Iterator[Path]:
     with writing(path):
         folder.mkdir(exist_ok=True)
         try:
-            lock.acquire(blocking=False)
+            lock.acquire(timeout=wait)
         except Timeout:
             raise InputError(
                 f"{path}: another run is writing this file. Wait for it to end, or write to another file."

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from intervalq.controllers.sloped.base import Inversion, Premises
 from intervalq.controllers.sloped.blocks import (
@@ -24,7 +25,10 @@ from intervalq.controllers.sloped.blocks import (
 from intervalq.models.arrays import Floats
 from intervalq.models.errors import InputError
 from intervalq.models.kernels import in_place
-from intervalq.synthesis.learners.explore import CONVERGED, FULL, GO_ON, INVERTED
+from intervalq.models.nonlinear.problems import BlackBox, KnownModel
+from intervalq.synthesis.learners.explore import CONVERGED, FULL, GO_ON, INVERTED, explore, rehearse
+from intervalq.synthesis.learners.premises import checked_premises
+from intervalq.synthesis.learners.result import Result
 
 _MAX_BYTES = 2e9
 _SINGLE = 2.0**-22  # Heights are single precision, and are rounded outward by this share.
@@ -32,10 +36,24 @@ _SINGLE = 2.0**-22  # Heights are single precision, and are rounded outward by t
 _DISCOUNT, _LEAST, _MOST, _GROUPS, _MEAN, _WIDEST, _CROSSED_LOWER, _CROSSED_UPPER = range(8)
 
 
+def train(
+    problem: KnownModel | BlackBox,
+    *,
+    experiments: int | None,
+    seconds: float | None,
+    slopes: ArrayLike | None = None,
+    splits: int = 3,
+) -> Result[BlockController]:
+    """Learn in a tree of blocks. `splits` is Bijl's n_b."""
+    known = checked_premises(problem, slopes)
+    rehearse(problem, Blocks(known, splits))
+    return explore(problem, known, Blocks(known, splits), experiments, seconds)
+
+
 class Blocks:
     """Each split cuts every axis of a block into `splits` parts."""
 
-    def __init__(self, premises: Premises, splits: int = 3) -> None:
+    def __init__(self, premises: Premises, splits: int) -> None:
         axes, width = len(premises.box), premises.most - premises.least
         if splits < 2 or splits**axes > MAX_CHILDREN:
             raise InputError(f"splits is {splits}. Give 2 or more, but at most {MAX_CHILDREN} children for each block.")

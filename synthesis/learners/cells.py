@@ -13,7 +13,7 @@ from math import inf, log, prod
 import numpy as np
 from scipy.ndimage import gaussian_filter, gaussian_filter1d, maximum_filter
 
-from intervalq.controllers.base import Stop
+from intervalq.controllers.base import Stop, merit
 from intervalq.controllers.cells.backup import scratch
 from intervalq.controllers.cells.checker import Tables, rounding_allowance
 from intervalq.controllers.cells.controller import MAX_PIECES, CellController
@@ -189,7 +189,7 @@ def _certify(level: _Level, violation: float, outputs: Floats) -> CellController
     lower[:, [0, -1]] -= shift
     upper[:, [0, -1]] += shift
     controller = CellController(grid.model, grid.edges, grid.pieces, lower, upper, policy, safe)
-    if failures := controller.verify():
+    if failures := controller.faults:
         raise InputError(f"{grid.model.name}: no certificate was found: {failures[0]}. Scale the problem nearer to 1.")
     return controller
 
@@ -234,16 +234,24 @@ def _learn(model: KnownModel, updates: float, seconds: float) -> Result[CellCont
     return Result(controller, *controller.widths(), len(controller.policy), time.thread_time() - start, stop)
 
 
-def cells(model: KnownModel, updates: float, seconds: float) -> Result[CellController]:
-    """Learn on the finest grid that fits the budgets and the memory. `updates` is the number of cells."""
+def train(
+    model: KnownModel, *, experiments: int | None, seconds: float | None, resume: CellController | None = None
+) -> Result[CellController]:
+    """Learn on the finest grid that fits the budgets and the memory. `experiments` is the number of cells.
+
+    To `resume` is to learn on at least twice as many cells, time allowing, and keep the better of the two controllers.
+    """
     if len(model.actions) > _MAX_ACTIONS:
         raise InputError(f"{model.name}: cells takes at most {_MAX_ACTIONS} actions. Fix the others, or combine them.")
-    _warm_up(len(model.states))
-    return _learn(model, updates, seconds)
+    warm_up(len(model.states))
+    result = _learn(model, max(experiments or inf, 2 * len(resume.policy) if resume else 0), seconds or inf)
+    if resume and merit(resume) >= merit(result.controller):
+        return Result(resume, *resume.widths(), len(resume.policy), result.seconds, result.stop)
+    return result
 
 
 @cache
-def _warm_up(n: int) -> None:
+def warm_up(n: int = 3) -> None:
     """Compile the kernels for `n` states, or load them."""
     states = {f"x{k}": (-1, 1) for k in range(n)}
     _learn(known_model("", lambda *x: (x[1:], x[0]), states=states, actions={"u": (-1, 1)}, discount=0.5), 2, inf)

@@ -7,7 +7,10 @@ import numpy as np
 from intervalq.controllers.sloped.base import Inversion, Premises
 from intervalq.controllers.sloped.table import TableController
 from intervalq.models.arrays import Floats
-from intervalq.synthesis.learners.explore import CONVERGED, GO_ON, INVERTED
+from intervalq.models.nonlinear.finite import FiniteProblem
+from intervalq.synthesis.learners.explore import CONVERGED, GO_ON, INVERTED, explore
+from intervalq.synthesis.learners.premises import checked_premises
+from intervalq.synthesis.learners.result import Result
 
 
 class Discrete:
@@ -42,3 +45,9 @@ class Discrete:
 
     def controller(self, inversions: tuple[Inversion, ...]) -> TableController:
         return TableController(self._premises, inversions, *self.widths(), self._lower, self._upper)
+
+
+def train(problem: FiniteProblem, *, experiments: int | None, seconds: float | None) -> Result[TableController]:
+    """Learn until the bounds meet, or a budget is spent."""
+    known = checked_premises(problem)
+    return explore(problem, known, Discrete(known, problem.state_count, problem.action_count), experiments, seconds)

@@ -28,7 +28,7 @@ class Experiments(Protocol):
         """For each row of a state and an action, the next state and then the reward."""
 
 
-class Learner(Protocol[C]):
+class BoundStore(Protocol[C]):
     """A way of storing the bounds. `point` is one row, which holds the state and action of the widest interval."""
 
     point: Floats
@@ -98,8 +98,16 @@ def report_inversion(
     return inversion
 
 
-def explore(problem: Experiments, premises: Premises, learner: Learner[C], updates: float, seconds: float) -> Result[C]:
+def rehearse(problem: Experiments, learner: BoundStore[C]) -> None:
+    """Make one update of a learner that is then thrown away, so that compilation stays out of the budget."""
+    learner.update(problem.outcomes(learner.point))
+
+
+def explore(
+    problem: Experiments, premises: Premises, learner: BoundStore[C], experiments: int | None, seconds: float | None
+) -> Result[C]:
     """Run max-width exploration until a budget is spent, the bounds meet, or they invert."""
+    updates, seconds = experiments or math.inf, seconds or math.inf
     start, (least, most) = time.thread_time(), reward_limits(premises)
     point, outcomes, update = learner.point, problem.outcomes, learner.update
     history, done, stop, inversions = [(0, *learner.widths())], 0, None, []

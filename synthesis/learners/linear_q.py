@@ -37,7 +37,7 @@ class LinearQ:
     problem: StochasticProblem
     basis: Basis
     weights: Floats
-    conditions: "tuple[Condition, ...]" = ()
+    conditions: "tuple[Hypothesis, ...]" = ()
     standing = Standing.BEST_EFFORT
 
     def summary(self) -> dict[str, Any]:
@@ -115,16 +115,18 @@ def train_many(
     return weights, diverged, done
 
 
-def q_learning(
+def train(
     problem: StochasticProblem,
-    updates: float,
-    seconds: float,
+    *,
+    experiments: int | None,
+    seconds: float | None,
     basis: str | Basis = "grid",
     start: ArrayLike = 0.0,
     seed: int = 0,
     **schedule: float,
 ) -> Result[LinearQ]:
     """Learn along one trajectory, from the weights `start`. `schedule` holds the fields of `Schedule`."""
+    updates, seconds = experiments or math.inf, seconds or math.inf
     began, features = time.thread_time(), _resolve(problem, basis)
     weights, diverged, done = train_many(problem, features, Schedule(**schedule), 1, updates, seconds, start, seed)
     stop = Stop.DIVERGED if diverged[0] else Stop.EXPERIMENTS if done >= updates else Stop.TIME
@@ -144,7 +146,7 @@ def _stationary(problem: StochasticProblem, basis: Basis, samples: int, seed: in
 
 
 @dataclass(frozen=True)
-class Condition:
+class Hypothesis:
     """One condition of Theorem 3.1. `holds` is None where no finite test can tell."""
 
     name: str
@@ -154,7 +156,7 @@ class Condition:
 
 def check_conditions(
     problem: StochasticProblem, basis: str | Basis = "grid", samples: int = 10_000, seed: int = 0, **schedule: float
-) -> tuple[Condition, ...]:
+) -> tuple[Hypothesis, ...]:
     """Test the conditions of Theorem 3.1 on samples. Meeting them all does not ensure convergence."""
     plan, features = Schedule(**schedule), _resolve(problem, basis)
     taken = _stationary(problem, features, samples, seed)[0]
@@ -162,12 +164,14 @@ def check_conditions(
     anywhere = np.abs(_features(problem, features, problem.states.sample(1000, seed))).sum(axis=2).max()
     total = max(anywhere, np.abs(taken).sum(axis=1).max())
     return (
-        Condition("the features are linearly independent", rank == count, f"rank {rank} of {count} where sampled"),
-        Condition("the features' sizes sum to at most 1", bool(total <= 1 + 1e-9), f"greatest sampled sum {total:.4g}"),
-        Condition("the learning policy is fixed", plan.exploration == 1, f"exploration {plan.exploration:g}"),
-        Condition("every action may be tried", plan.exploration > 0, f"exploration {plan.exploration:g}"),
-        Condition("the squared steps have a finite sum", plan.halving < math.inf, f"halving time {plan.halving:g}"),
-        Condition("the chain is geometrically ergodic", None, "samples cannot show it"),
+        Hypothesis("the features are linearly independent", rank == count, f"rank {rank} of {count} where sampled"),
+        Hypothesis(
+            "the features' sizes sum to at most 1", bool(total <= 1 + 1e-9), f"greatest sampled sum {total:.4g}"
+        ),
+        Hypothesis("the learning policy is fixed", plan.exploration == 1, f"exploration {plan.exploration:g}"),
+        Hypothesis("every action may be tried", plan.exploration > 0, f"exploration {plan.exploration:g}"),
+        Hypothesis("the squared steps have a finite sum", plan.halving < math.inf, f"halving time {plan.halving:g}"),
+        Hypothesis("the chain is geometrically ergodic", None, "samples cannot show it"),
     )
 
 

@@ -4,11 +4,15 @@ import heapq
 import itertools
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from intervalq.controllers.sloped.base import Inversion, Premises
 from intervalq.controllers.sloped.pyramids import PyramidController, envelope, halves, maxima
 from intervalq.models.arrays import Floats
-from intervalq.synthesis.learners.explore import CONVERGED, GO_ON, INVERTED
+from intervalq.models.nonlinear.problems import BlackBox, KnownModel
+from intervalq.synthesis.learners.explore import CONVERGED, GO_ON, INVERTED, explore, rehearse
+from intervalq.synthesis.learners.premises import checked_premises
+from intervalq.synthesis.learners.result import Result
 
 _SAMPLES = 4096  # The mean width has no closed form, so it is kept at this many uniform points.
 _MAX_SPLITS = 500  # For one proposal.
@@ -74,3 +78,12 @@ class Pyramids:
 
     def controller(self, inversions: tuple[Inversion, ...]) -> PyramidController:
         return PyramidController(self._premises, inversions, *self.widths(), self._apexes)
+
+
+def train(
+    problem: KnownModel | BlackBox, *, experiments: int | None, seconds: float | None, slopes: ArrayLike | None = None
+) -> Result[PyramidController]:
+    """Learn with one pyramid for each experiment."""
+    known = checked_premises(problem, slopes)
+    rehearse(problem, Pyramids(known))
+    return explore(problem, known, Pyramids(known), experiments, seconds)

@@ -16,9 +16,9 @@ C = TypeVar("C", covariant=True)
 class Result(Generic[C]):
     """A controller, and how it was learned.
 
-    Widths are in reward units. They are those of Q, except that `cells` gives those of the value, and a learner
-    without bounds gives infinity. `seconds` is processor time, without compilation. A row of `history` holds the
-    updates so far, the mean width and the greatest width.
+    Widths are in reward units. They are those of Q, except that `cells` gives those of the value, `linear` gives
+    shares of the value, and a learner without bounds gives infinity. `seconds` is processor time, without compilation.
+    A row of `history` holds the updates so far, the mean width and the greatest width.
     """
 
     controller: C

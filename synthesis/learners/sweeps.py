@@ -11,13 +11,15 @@ import time
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from intervalq.controllers.base import Stop
 from intervalq.controllers.sloped.base import Premises
 from intervalq.controllers.sloped.table import TableController, cell_slopes, centres, nearest
 from intervalq.models.arrays import Floats
-from intervalq.models.nonlinear.problems import BlackBox, ContinuousProblem
+from intervalq.models.nonlinear.problems import BlackBox, ContinuousProblem, KnownModel
 from intervalq.synthesis.learners.explore import check_outcomes, report_inversion
+from intervalq.synthesis.learners.premises import checked_premises
 from intervalq.synthesis.learners.result import Result
 from intervalq.synthesis.learners.transitions import (
     GUESS,
@@ -189,8 +191,12 @@ def _crossing(values: Floats, rises: Floats, grid: tuple[int, ...]) -> tuple[flo
     return worst
 
 
-def sweeps(problem: ContinuousProblem, premises: Premises, updates: float, seconds: float) -> Result[TableController]:
-    """Learn on the finest grid that fits both budgets. `updates` counts calls of the step, rollouts included."""
+def train(
+    problem: KnownModel | BlackBox, *, experiments: int | None, seconds: float | None, slopes: ArrayLike | None = None
+) -> Result[TableController]:
+    """Learn on the finest grid that fits both budgets. `experiments` counts calls of the step, rollouts included."""
+    premises, updates, seconds = checked_premises(problem, slopes), experiments or math.inf, seconds or math.inf
+    _warm_up(problem, premises)
     start, most = time.thread_time(), float(min(updates, MAX_CELLS))
     while most > 1 and _calls(premises, _shape(premises, most)) > updates:
         most = max(0.95 * most, 1)
@@ -209,7 +215,7 @@ def sweeps(problem: ContinuousProblem, premises: Premises, updates: float, secon
     return replace(result, seconds=now - start, stop=Stop.INVERTED if result.inversions else stop)
 
 
-def warm_up(problem: ContinuousProblem, premises: Premises) -> None:
+def _warm_up(problem: ContinuousProblem, premises: Premises) -> None:
     """Compile the kernels for a problem of this size, or load them, without calling its step."""
     still = BlackBox("", problem.states, problem.actions, 0, lambda state, _: (state, 0), (-1, 1))
     _solve(still, replace(premises, discount=0.0, least=-1.0, most=1.0), (1,) * len(premises.box))

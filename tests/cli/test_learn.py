@@ -30,6 +30,12 @@ def test_learning_adds_to_a_database_that_the_other_commands_read(command, tmp_p
     assert (inside["certified"], outside["lower"]) == (False, None)
 
 
+def test_a_coarser_grid_does_not_replace_a_finer_one(command, tmp_path):
+    fine, coarse = (command("learn", "cart", "--updates", cells, "-o", tmp_path / "db.h5") for cells in (900, 100))
+    assert ("is kept instead" in fine.stdout, "is kept instead" in coarse.stdout) == (False, True)
+    assert len(Database.open(tmp_path / "db.h5").controllers["cart/cells"].policy) > 800
+
+
 def test_an_inversion_is_reported_and_nothing_is_stored(command, tmp_path):
     slopes = ["--slope", 0.1] * 3
     done = command("learn", "cart", "--method", "sweeps", "--updates", 5000, *slopes, "-o", tmp_path / "db.h5")
@@ -45,6 +51,8 @@ def test_an_inversion_is_reported_and_nothing_is_stored(command, tmp_path):
         (["cart", "--method", "block"], 'Did you mean "blocks"'),
         (["robot_room", "--method", "blocks"], "is stochastic"),
         (["cart", "--seconds", "nan"], "finite number"),
+        (["cart", "--updates", 10**400], "finite number"),
+        (["x" * 300], "no such file"),
         (["cart", "--method", "cells", "--splits", 2], "no option"),
     ],
 )

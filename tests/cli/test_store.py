@@ -16,7 +16,7 @@ def path(tmp_path, cart_controller):
     return save(tmp_path / "cart.h5", {"[bold]cart\x1b[2J": cart_controller}, untrained={"brick": "it cannot fly"}).path
 
 
-def test_synthesize_records_a_failure_with_no_trim_and_says_so_in_its_status(command, tmp_path):
+def test_synthesize_records_a_failure_with_no_trim_and_says_so_in_its_status(command, tmp_path, cart_file):
     fleet, path = tmp_path / "fleet.toml", tmp_path / "fleet.h5"
     fleet.write_text(
         'aircraft = "b747"\n[conditions.cruise]\n[failures.stuck]\nkind = "jam"\nsurface = "rudder"\nangle_deg = 10'
@@ -27,6 +27,8 @@ def test_synthesize_records_a_failure_with_no_trim_and_says_so_in_its_status(com
     assert (summary["failures"], len(summary["controllers"])) == (["healthy", "stuck"], 2)
     assert "no trim" in summary["gaps"]["cruise/stuck"]
     assert command("verify", path).returncode == 0
+    other = command("synthesize", cart_file, "-o", path, "--experiments", 1, "--workers", 1, "--json")
+    assert (other.returncode, len(strict(other.stdout)["controllers"])) == (0, 3)  # The gap is not its own.
 
 
 @pytest.mark.parametrize(
@@ -37,6 +39,10 @@ def test_synthesize_records_a_failure_with_no_trim_and_says_so_in_its_status(com
         ("min = -0.5, max = 0.5", "min = 0.5, max = -0.5", "actions.force"),
         ("B = [[0], [1]]", "B = [[0]]", "B"),
         ("[states]", "[states", "line 6"),
+        pytest.param("min = -0.5", f"min = -{10**400}", "actions.force.min: a whole number", id="400 digits"),
+        pytest.param("dt = 0.2", f"dt = {'9' * 5000}", "a whole number", id="5000 digits"),
+        pytest.param("dt = 0.2", f"dt = {'[' * 2000}{']' * 2000}", "nested", id="deep arrays"),
+        pytest.param("dt = 0.2", f"dt{'.a' * 2000} = 1", "nested", id="deep keys"),
     ],
 )
 def test_a_malformed_problem_gets_one_message_and_harms_no_output(command, cart_file, path, old, new, field):

@@ -6,7 +6,7 @@ Run it once for each format version. A fixture of a released format is never wri
 import tempfile
 from pathlib import Path
 
-from intervalq.controllers.database import VERSION
+from intervalq.controllers.database.entries import VERSION
 from intervalq.synthesis.batch import synthesize
 
 path = Path(__file__).with_name(f"format{VERSION}.h5")

@@ -155,6 +155,46 @@ def test_verify_finds_a_false_certificate_and_a_false_index(tmp_path, cart_contr
     assert "misstates its standing" in faults["modest"][-1]
 
 
+@pytest.mark.parametrize(
+    "lie", [{"coverage": 0.999}, {"points": 10**6}, {"dt": 0.01}, {"tolerated": {"all": 9.0}}, {"risk of anything": 0}]
+)
+def test_verify_finds_an_index_that_flatters(path, lie):
+    edit_index(path, lambda index: index["controllers"]["cart"]["summary"].update(lie))
+    (verdict,) = Database.open(path).verify()
+    assert f"misstates its {next(iter(lie))}" in verdict.faults[0]
+
+
+def test_verify_finds_an_index_that_misstates_a_bank(tmp_path):
+    path = shutil.copy(FORMAT_1, tmp_path / "old.h5")
+    invented = {"name": "wing-off", "controllers": {}, "reason": ""}
+    edit_index(path, lambda index: index["banks"]["approach"]["summary"]["scenarios"].append(invented))
+    assert Database.open(path).verify()[-1].faults == ["the index misstates its scenarios"]
+
+
+def test_an_entry_that_borrows_a_checksum_is_read_all_the_same(tmp_path, cart_controller):
+    false = replace(cart_controller, hull=replace(cart_controller.hull, costs=cart_controller.hull.costs / 2))
+    path = save(tmp_path / "two.h5", {"true": cart_controller, "false": false}).path
+    edit_index(path, lambda index: index["controllers"].update(false=index["controllers"]["true"]))
+    database = Database.open(path)
+    assert [bool(verdict.faults) for verdict in database.verify()] == [False, True]
+    assert database.controllers["true"].verify() == []
+    with pytest.raises(InputError, match="does not match its checksum"):
+        database.controllers["false"]
+
+
+@pytest.mark.parametrize("entry", [{"summary": {}}, {"summary": []}, {"training": 1}, {"kind": []}])
+def test_a_malformed_index_is_refused(path, entry):
+    edit_index(path, lambda index: index["controllers"]["cart"].update(entry))
+    with pytest.raises(InputError, match="index is malformed"):
+        Database.open(path)
+
+
+def test_all_that_training_merely_recorded_is_marked_so(path, cart_controller):
+    described = Database.open(path).describe("cart")
+    assert vars(cart_controller.training).keys() & described.keys() <= set(described["from_training"])
+    assert "standing" not in described["from_training"]
+
+
 def test_verify_finds_a_bank_whose_controller_is_missing(tmp_path):
     old = Database.open(FORMAT_1)
     _, kept = old.controllers

@@ -143,6 +143,14 @@ def test_the_checker_rejects_forgeries(learned, tmp_path):
             replace(good, **fields)
 
 
+def test_a_false_certificate_gives_no_answer(learned, tmp_path):
+    false = replace(learned["cart"], safe=np.ones_like(learned["cart"].safe))
+    stored = save(tmp_path / "cells.h5", {"cart": false}).controllers["cart"]
+    for ask in stored.query, stored.act:
+        with pytest.raises(InputError, match="its certificate fails"):
+            ask([1.0, 1.0])
+
+
 def test_unbounded_dynamics_are_refused_with_their_place():
     limits = {"states": {"x": (-1, 1), "y": (0, 1)}, "actions": {"u": (-1, 1)}}
     with pytest.raises(InputError, match=r"near x = .* undefined or unbounded"):

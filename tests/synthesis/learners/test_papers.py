@@ -14,8 +14,9 @@ from intervalq.models.nonlinear.stochastic import StochasticProblem, robot_room
 from intervalq.synthesis.learners.claims import claimed_drop, claimed_width, volume
 from intervalq.synthesis.learners.discrete import Discrete
 from intervalq.synthesis.learners.explore import InversionWarning
-from intervalq.synthesis.learners.learn import learn, premises
+from intervalq.synthesis.learners.learn import learn
 from intervalq.synthesis.learners.linear_q import check_conditions, projected_fixed_point
+from intervalq.synthesis.learners.premises import premises
 from intervalq.synthesis.learners.pyramids import Pyramids
 
 UNIT = Box.of({"s": (0, 1)}), Box.of({"a": (0, 1)})
