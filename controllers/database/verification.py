@@ -1,7 +1,7 @@
 """Re-check all that a database claims: each certificate, each bank, and what the index says of them."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -56,9 +56,17 @@ def verify(controllers: Section[Controller], banks: "Section[Bank]", untrained: 
 
 
 def _check(controller: Controller) -> _Checked:
-    faults = controller.verify()
+    faults = _faults_of(controller.verify)
     summary = {} if faults else controller_summary(controller)
     return _Checked(controller.standing, faults, summary, problem_of(controller))
+
+
+def _faults_of(check: Callable[[], list[str]]) -> list[str]:
+    """Stored arrays can have any shape and hold NaN. What a check cannot get through has not passed it."""
+    try:
+        return check()
+    except (ArithmeticError, AttributeError, LookupError, ValueError) as error:
+        return [f"it could not be checked: {error!r:.100}"]
 
 
 def _misstatements(stated: Mapping[str, Any], true: Mapping[str, Any]) -> list[str]:
@@ -89,4 +97,4 @@ def _bank_faults(
     faults = [f"{one} is missing" for one in needed if one not in problems and one not in untrained]
     if banks.entries[name].summary != bank_summary(bank):
         faults.append("the index misstates its scenarios")
-    return faults + bank.verify(problems)
+    return faults + _faults_of(lambda: bank.verify(problems))

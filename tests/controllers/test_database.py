@@ -202,6 +202,15 @@ def test_verify_finds_a_bank_whose_controller_is_missing(tmp_path):
     assert "is missing" in bank.faults[0]
 
 
+def test_a_bank_that_cannot_be_checked_fails_with_a_verdict(tmp_path):
+    old = Database.open(FORMAT_1)
+    bank = old.banks["approach"]
+    broken = replace(bank.scenarios[0], trim=replace(bank.trim, commands=np.zeros(0)))
+    assert (
+        save(tmp_path / "bad.h5", old.controllers, {"approach": replace(bank, scenarios=(broken,))}).verify()[-1].faults
+    )
+
+
 def test_a_reader_keeps_its_view_and_a_failed_save_changes_nothing(path, cart_controller):
     reader = Database.open(path)
     with pytest.raises(AttributeError):
