@@ -3,7 +3,6 @@
 import pickle
 import queue
 import secrets
-import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -16,7 +15,8 @@ from filelock import FileLock, Timeout
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
-from intervalq.models.errors import InputError
+from intervalq.models.errors import InputError, RunError
+from intervalq.synthesis.cluster.workers import WorkerWatch, lost_scheduler
 from intervalq.synthesis.versions import release
 
 Item = TypeVar("Item")
@@ -35,11 +35,15 @@ class Outcome(Generic[Item, Value]):
 
 @dataclass(frozen=True)
 class Pool:
-    """A Dask client, the seconds to wait while it has no workers, and whether they run from our own files."""
+    """A Dask client, the seconds to wait while it has no workers, and whether they run from our own files.
+
+    `check` raises an error if whatever supplies the workers has given up.
+    """
 
     client: Client
     wait: float
     embedded: bool
+    check: Callable[[], None] = lambda: None
 
     def map(
         self,
@@ -55,21 +59,24 @@ class Pool:
 
         With `shared`, the call is `function(shared, item)`, and each worker is sent `shared` once. Only one task for
         each worker thread exists at a time. So memory does not grow with the number of items, and a task that kills
-        its worker takes no waiting task down with it. Raises InputError if the cluster itself fails.
+        its worker takes no waiting task down with it. Raises RunError if the cluster itself fails.
         """
         waiting = iter(items)
         running: dict[Hashable, tuple[Future, Item]] = {}
         finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
         name = f"intervalq-{secrets.token_hex(6)}"
         task, ours = _task(), None if self.embedded else release()
-        threads, checked, last_seen = 0, -float("inf"), time.monotonic()
+        watch = WorkerWatch(self.client, self.wait)
+
+        def submit(item: Item) -> None:
+            call = cloudpickle.dumps((function, item, None if shared is None else name))
+            future = self.client.submit(task, ours, call, key=f"{name}-{secrets.token_hex(8)}")
+            running[future.key] = future, item
+            future.add_done_callback(finished.put)
 
         def fill() -> None:
-            while len(running) < max(threads, 1) and (item := next(waiting, _END)) is not _END:
-                call = cloudpickle.dumps((function, item, None if shared is None else name))
-                future = self.client.submit(task, ours, call, key=f"{name}-{secrets.token_hex(8)}")
-                running[future.key] = future, item
-                future.add_done_callback(finished.put)
+            while len(running) < max(watch.threads, 1) and (item := next(waiting, _END)) is not _END:
+                submit(item)
 
         with ExitStack() as stack:
             bar = stack.enter_context(_progress_bar(progress))
@@ -80,15 +87,18 @@ class Pool:
                 stack.callback(lambda: self.client.status == "running" and self.client.unregister_worker_plugin(name))
             fill()
             while running:
-                if (now := time.monotonic()) > checked + (1 if threads else 0.1):
-                    threads, checked = self._threads(), now
-                    last_seen = now if threads else last_seen
-                    if now > last_seen + self.wait:
-                        raise _no_workers(self.wait)
+                if watch.is_due():
+                    self.check()
+                    for key in watch.look() & running.keys():
+                        stranded, item = running.pop(key)
+                        stranded.release()
+                        submit(item)
                     fill()
                 try:
                     future = finished.get(timeout=0.1)
                 except queue.Empty:
+                    continue
+                if future.key not in running:
                     continue
                 if future.status == "lost" or not future.done():  # Its worker died after it finished: Dask repeats it.
                     future.add_done_callback(finished.put)
@@ -99,25 +109,17 @@ class Pool:
                 bar.advance(line)
                 yield outcome
             if self.client.status != "running":
-                raise _lost_scheduler()
+                raise lost_scheduler()
 
     def in_order(self, function: Callable[[Item], Value], items: Sequence[Item], chunk: int = 4) -> list[Value]:
-        """Like the built-in `map`, for calls too short to be a task each. The first error is raised as InputError."""
+        """Like the built-in `map`, for calls too short to be a task each. The first error is raised."""
         chunks = [(start, items[start : start + chunk]) for start in range(0, len(items), chunk)]
         done = {}
         for outcome in self.map(_call_each, chunks, shared=function, progress=False):
             if outcome.value is None:
-                raise InputError(outcome.error)
+                raise InputError(outcome.error) if outcome.refused else RunError(outcome.error)
             done[outcome.item[0]] = outcome.value
         return [value for start, _ in chunks for value in done[start]]
-
-    def _threads(self) -> int:
-        try:
-            if self.client.status == "running":
-                return sum(self.client.nthreads().values())
-        except OSError:
-            pass
-        raise _lost_scheduler()
 
     def _outcome(self, future: Future, item: Item) -> Outcome[Item, Any]:
         try:
@@ -125,17 +127,17 @@ class Pool:
         except KilledWorker:
             return Outcome(item, error="each worker that ran it died. Give the workers more memory or wall time.")
         except Exception as error:  # The task catches its own errors, so this one is the cluster's.
-            self._threads()
-            raise InputError(
+            WorkerWatch(self.client, self.wait).look()  # A lost scheduler has a message of its own.
+            raise RunError(
                 f"The cluster could not run a task: {error!r}. Check that the scheduler is up, and that it and the "
-                "workers have the same versions of Python and Dask as this machine. Then run the command again."
+                "workers have the same versions of Python and Dask as this machine. Then run it again."
             ) from None
         finally:
             future.release()
         if status == "other version":
             raise InputError(
                 f"A worker has {value}, and this machine has {release()}. "
-                "Install the same intervalq on every worker, restart them, and run the command again."
+                "Install the same intervalq on every worker, restart them, and run it again."
             )
         if status == "done":
             return Outcome(item, pickle.loads(value))
@@ -147,18 +149,6 @@ _END: Any = object()
 
 def _call_each(function: Callable[[Any], Any], chunk: tuple[int, Sequence[Any]]) -> list[Any]:
     return [function(item) for item in chunk[1]]
-
-
-def _no_workers(wait: float) -> InputError:
-    return InputError(
-        f"No worker has been connected for {wait:g} s. Check that the workers or jobs have started, read their logs, "
-        "and check that they can reach the scheduler's address (for jobs, try --job interface=NAME). "
-        "If the queue is slow, raise --wait. The same command carries on from here."
-    )
-
-
-def _lost_scheduler() -> InputError:
-    return InputError("The connection to the scheduler was lost. Start it again, and run the same command.")
 
 
 def _progress_bar(shown: bool) -> Progress:
@@ -189,6 +179,8 @@ def run(call: bytes) -> tuple[str, Any]:
         return "done", cloudpickle.dumps(value)
     except InputError as error:
         return "refused", str(error)
+    except RunError as error:
+        return "crashed", str(error)
     except Exception as error:
         return "crashed", f"{type(error).__name__}: {error}"
 

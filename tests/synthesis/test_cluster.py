@@ -7,6 +7,7 @@ import random
 import signal
 import subprocess
 import sys
+import threading
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,16 +17,17 @@ import h5py
 import numpy as np
 import psutil
 import pytest
+from distributed import Client, LocalCluster, Status, WorkerPlugin
 
 from intervalq.controllers.database import Database
 from intervalq.controllers.database.trees import checksum, to_tree
 from intervalq.models.aircraft import read_aircraft
 from intervalq.models.design.banks import design
-from intervalq.models.errors import InputError
+from intervalq.models.errors import InputError, RunError
 from intervalq.models.files.toml_input import validate
 from intervalq.models.fleet import FleetFile, build_fleet
 from intervalq.synthesis.batch import synthesize
-from intervalq.synthesis.cluster.connection import connect, job_cluster
+from intervalq.synthesis.cluster.connection import connect
 from intervalq.synthesis.cluster.pool import warm_once
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
@@ -242,10 +244,10 @@ def test_a_worker_of_another_version_gets_advice(site, monkeypatch):
 def test_absent_workers_and_a_dead_scheduler_get_advice(tmp_path):
     with new_site(tmp_path) as site:
         with connect(scheduler=site.address, wait=1) as pool:
-            with pytest.raises(InputError, match="No worker has been connected for 1 s"):
+            with pytest.raises(RunError, match="No worker has been connected for 1 s"):
                 list(pool.map(abs, [1]))
             site.processes[0].kill()
-            with pytest.raises(InputError, match="scheduler was lost"):
+            with pytest.raises(RunError, match="scheduler was lost"):
                 list(pool.map(abs, [1]))
         with (
             pytest.raises(InputError, match="cannot reach a Dask scheduler"),
@@ -259,21 +261,84 @@ def test_absent_workers_and_a_dead_scheduler_get_advice(tmp_path):
     [
         ({"workers": 0}, "from 1 to"),
         ({"workers": 2, "scheduler_file": "scheduler.json"}, "Give one of them"),
-        ({"job": ["cores=2"]}, "Add --jobqueue"),
+        ({"job": ["cores=2"]}, "Set `jobqueue`"),
+        ({"wait": float("nan")}, "positive number"),
+        ({"scheduler": ""}, "is empty"),
+        ({"scheduler_file": ""}, "not a file"),
+        ({"scheduler_file": "x" * 300}, "name too long"),
         ({"jobqueue": "lsf"}, "slurm or pbs"),
         ({"scheduler_file": "absent.json", "wait": 0.01}, "no scheduler wrote this file"),
     ],
 )
 def test_bad_options_are_named(options, message):
-    with pytest.raises(InputError, match=message), connect(**options):
+    with pytest.raises(InputError, match=message) as caught, connect(**options):
+        pass
+    assert "--" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [(b"", "it is empty"), *((text, "no scheduler's address") for text in (b"{}", b"[1]", b'{"address": 1}', b"\xff"))],
+)
+def test_a_scheduler_file_with_no_address_is_named(tmp_path, text, message):
+    (file := tmp_path / "scheduler.json").write_bytes(text)
+    with pytest.raises(InputError, match=f"scheduler.json: .*{message}"), connect(scheduler_file=file, wait=0.05):
         pass
 
 
-@pytest.mark.parametrize(("queue", "directive"), [("slurm", "#SBATCH -t 1:00:00"), ("pbs", "#PBS -l walltime=1:00:00")])
-def test_the_job_script_starts_single_threaded_workers(queue, directive):
-    pytest.importorskip("dask_jobqueue")
-    with job_cluster(queue, ["walltime=1:00:00", "cores=4", "scheduler_options={host: 127.0.0.1}"]) as jobs:
-        script = jobs.job_script()
-    assert directive in script
-    assert "--nthreads 1" in script
-    assert "--nworkers 4" in script
+def test_an_empty_scheduler_file_may_yet_be_written(site, tmp_path):
+    (file := tmp_path / "scheduler.json").touch()
+    threading.Timer(0.3, file.write_text, [site.file.read_text()]).start()
+    with connect(scheduler_file=file) as pool:
+        assert pool.in_order(abs, [-1]) == [1]
+
+
+def test_only_a_refusal_is_blamed_on_the_input(site):
+    def refuse(item):
+        raise InputError("no trim")
+
+    with connect(scheduler=site.address) as pool:
+        with pytest.raises(InputError, match="no trim"):
+            pool.in_order(refuse, [0])
+        with pytest.raises(RunError, match="ZeroDivisionError"):
+            pool.in_order(lambda item: 1 / item, [0])
+
+
+def test_more_local_workers_than_the_memory_holds_are_refused(monkeypatch):
+    monkeypatch.setattr("intervalq.synthesis.cluster.local.MEMORY_LIMIT", 600 * 10**6)
+    with pytest.raises(InputError, match="each of 2 workers 300 MB"), connect(workers=2):
+        pass
+
+
+@contextmanager
+def threaded_cluster(workers, **options):
+    """Workers inside this process, which a test can pause."""
+    addresses = {"dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0", "host": "127.0.0.1"}
+    with (
+        LocalCluster(n_workers=workers, threads_per_worker=1, processes=False, **addresses, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def test_workers_that_are_all_paused_end_the_run_with_their_memory():
+    with threaded_cluster(1, memory_limit="10MiB", protocol="tcp") as client, connect(client=client, wait=0.5) as pool:
+        until(lambda: client.cluster.workers[0].status.name == "paused")
+        with pytest.raises(RunError, match=r"paused 1 of the workers for lack of memory.*limit is 10.00 MiB"):
+            list(pool.map(abs, [1]))
+
+
+def test_a_task_leaves_a_paused_worker_for_one_that_can_run_it(caplog):
+    class PauseOnFirstTask(WorkerPlugin):
+        def setup(self, worker):
+            self.worker = worker
+
+        def transition(self, key, start, finish, **details):
+            if self.worker.name == 0 and finish == "waiting":
+                self.worker.state.running = False  # Otherwise it begins this task before it hears of the pause.
+                self.worker.loop.add_callback(setattr, self.worker, "status", Status.paused)
+
+    with threaded_cluster(2, memory_limit=0, protocol="tcp") as client, connect(client=client) as pool:
+        client.register_plugin(PauseOnFirstTask())
+        assert sorted(outcome.value for outcome in pool.map(abs, range(-6, 0))) == [1, 2, 3, 4, 5, 6]
+    assert "paused 1 of the workers" in caplog.text
