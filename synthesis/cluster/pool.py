@@ -1,9 +1,8 @@
 """Run many tasks on a Dask client in bounded memory, and say what became of each."""
 
 import pickle
-import queue
 import secrets
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +15,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
 from intervalq.models.errors import InputError, RunError
+from intervalq.synthesis.cluster.dispatch import Dispatcher
 from intervalq.synthesis.cluster.workers import WorkerWatch, lost_scheduler
 from intervalq.synthesis.versions import release
 
@@ -61,53 +61,30 @@ class Pool:
         each worker thread exists at a time. So memory does not grow with the number of items, and a task that kills
         its worker takes no waiting task down with it. Raises RunError if the cluster itself fails.
         """
-        waiting = iter(items)
-        running: dict[Hashable, tuple[Future, Item]] = {}
-        finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
         name = f"intervalq-{secrets.token_hex(6)}"
         task, ours = _task(), None if self.embedded else release()
-        watch = WorkerWatch(self.client, self.wait)
 
-        def submit(item: Item) -> None:
+        def submit(item: Item) -> Future:
             call = cloudpickle.dumps((function, item, None if shared is None else name))
-            future = self.client.submit(task, ours, call, key=f"{name}-{secrets.token_hex(8)}")
-            running[future.key] = future, item
-            future.add_done_callback(finished.put)
-
-        def fill() -> None:
-            while len(running) < max(watch.threads, 1) and (item := next(waiting, _END)) is not _END:
-                submit(item)
+            return self.client.submit(task, ours, call, key=f"{name}-{secrets.token_hex(8)}")
 
         with ExitStack() as stack:
             bar = stack.enter_context(_progress_bar(progress))
             line = bar.add_task(label, total=total)
-            stack.callback(lambda: [future.release() for future, _ in running.values()])
             if shared is not None:
                 self.client.register_plugin(_Shared(cloudpickle.dumps(shared)), name=name)
                 stack.callback(lambda: self.client.status == "running" and self.client.unregister_worker_plugin(name))
-            fill()
-            while running:
-                if watch.is_due():
-                    self.check()
-                    for key in watch.look() & running.keys():
-                        stranded, item = running.pop(key)
-                        stranded.release()
-                        submit(item)
-                    fill()
-                try:
-                    future = finished.get(timeout=0.1)
-                except queue.Empty:
-                    continue
-                if future.key not in running:
-                    continue
-                if future.status == "lost" or not future.done():  # Its worker died after it finished: Dask repeats it.
-                    future.add_done_callback(finished.put)
-                    continue
-                outcome = self._outcome(*running.pop(future.key))
-                if self.client.status == "running":
-                    fill()
-                bar.advance(line)
-                yield outcome
+            dispatcher = Dispatcher(submit, items, WorkerWatch(self.client, self.wait))
+            stack.callback(dispatcher.release)
+            dispatcher.fill()
+            while dispatcher.is_busy():
+                self.check()
+                if ended := dispatcher.next_ended():
+                    outcome = self._outcome(ended.future, ended.item)
+                    if self.client.status == "running":
+                        dispatcher.fill()
+                    bar.advance(line)
+                    yield outcome
             if self.client.status != "running":
                 raise lost_scheduler()
 
@@ -142,9 +119,6 @@ class Pool:
         if status == "done":
             return Outcome(item, pickle.loads(value))
         return Outcome(item, error=value, refused=status == "refused")
-
-
-_END: Any = object()
 
 
 def _call_each(function: Callable[[Any], Any], chunk: tuple[int, Sequence[Any]]) -> list[Any]:

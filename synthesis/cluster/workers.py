@@ -19,6 +19,7 @@ LEAST_MEMORY = 500 * 10**6  # In bytes. A worker that trains the 747's controlle
 MALLOC = {"MALLOC_TRIM_THRESHOLD_": 2**27, "MALLOC_MMAP_THRESHOLD_": 2**25}
 # We turn this off in the workers that we start. They hold no data to spill, so one that paused would never resume.
 PAUSE = "distributed.worker.memory.pause"
+CALM_SECONDS = 2.0  # Workers that end together, as at a wall time, are taken to have gone after this.
 
 log = logging.getLogger(__name__)
 
@@ -43,10 +44,19 @@ class WorkerWatch:
         self.threads = 0
         self._client, self._wait = client, wait
         self._looked, self._last_able = -math.inf, time.monotonic()
+        self._addresses: set[str] = set()
+        self._last_loss = -math.inf
         self._warned = False
 
     def is_due(self) -> bool:
         return time.monotonic() > self._looked + (1 if self.threads else 0.1)
+
+    def note_loss(self) -> None:
+        self._last_loss = time.monotonic()
+
+    def is_calm(self) -> bool:
+        """Whether no worker has been lost lately."""
+        return self._looked > self._last_loss + CALM_SECONDS
 
     def look(self) -> set[Hashable]:
         """Count again, and return the keys of the tasks that wait on a paused worker, where Dask would leave them."""
@@ -62,6 +72,9 @@ class WorkerWatch:
             paused = {address: worker for address, worker in workers.items() if _is_stalled(worker)}
         self.threads = sum(count for address, count in threads.items() if address not in paused)
         self._looked = time.monotonic()
+        if self._addresses - threads.keys():
+            self.note_loss()
+        self._addresses = set(threads)
         if self.threads:
             self._last_able = self._looked
         elif self._looked > self._last_able + self._wait:

@@ -342,3 +342,28 @@ def test_a_task_leaves_a_paused_worker_for_one_that_can_run_it(caplog):
         client.register_plugin(PauseOnFirstTask())
         assert sorted(outcome.value for outcome in pool.map(abs, range(-6, 0))) == [1, 2, 3, 4, 5, 6]
     assert "paused 1 of the workers" in caplog.text
+
+
+def test_workers_that_end_together_fail_no_task(tmp_path):
+    def task(item):
+        (tmp_path / str(item)).touch()
+        while not (tmp_path / "ended").exists():
+            time.sleep(0.02)
+        return item
+
+    async def end_job(dask_scheduler):
+        for address in list(dask_scheduler.workers):
+            await dask_scheduler.remove_worker(address, stimulus_id="wall time")
+
+    def replace_job(client):
+        try:
+            until(lambda: len(list(tmp_path.iterdir())) == 6)
+            client.run_on_scheduler(end_job)
+        finally:
+            (tmp_path / "ended").touch()
+        client.cluster.scale(7)
+
+    with threaded_cluster(6, memory_limit=0, protocol="tcp") as client, connect(client=client) as pool:
+        threading.Thread(target=replace_job, args=[client]).start()
+        outcomes = list(pool.map(task, range(6), progress=False))
+    assert {outcome.value for outcome in outcomes} == set(range(6))
