@@ -64,10 +64,12 @@ class Controller(Protocol):
         """What `inspect` shows: plain numbers, text, lists and dictionaries."""
 
 
-def merit(controller: Controller) -> tuple[int, float]:
+def merit(controller: Controller) -> tuple[float, ...]:
     """What orders two controllers of one kind for one problem, the better one last.
 
-    The standing counts first. Then comes the share of the states that it covers, over 1 plus its relative width.
+    The standing counts first. Then comes the share of the states that it covers, over 1 plus its relative width. Sets
+    too small to be sampled all have a share of zero, so the longer training, or else the narrower bounds, breaks a tie.
     """
-    summary = controller.summary()
-    return -list(Standing).index(controller.standing), summary["coverage"] / (1 + summary["mean_width"])
+    summary, rank = controller.summary(), list(Standing).index(controller.standing)
+    width = summary["mean_width"]
+    return -rank, summary["coverage"] / (1 + width), summary.get("experiments", 0), -width

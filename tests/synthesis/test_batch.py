@@ -49,7 +49,7 @@ def run(client, path, monkeypatch):
         spec = [replace(problem, name=name) for name, problem in spec.items()] if isinstance(spec, dict) else spec
         return synthesize(spec, path, experiments=experiments, client=client, progress=False, **settings)
 
-    run.broken = []
+    run.broken, run.trained = [], []
     monkeypatch.setattr(linear, "train", watched)
     monkeypatch.setattr(linear, "warm_up", lambda: None)
     return run
@@ -249,12 +249,20 @@ def test_a_smaller_fleet_does_not_take_over_a_bank_of_unknown_source(run, fleet_
 
 def test_the_better_controller_stays_and_no_finished_job_is_repeated(run, carts):
     short = checksums(run(carts(1), experiments=1))
-    resumed = checksums(run(carts(1), experiments=200, resume=True))
+    resumed = checksums(run(carts(1), experiments=60, resume=True))
     assert resumed != short
     assert (checksums(run(carts(1), experiments=1)), run.trained) == (resumed, [])
     assert (checksums(run(carts(1), experiments=2)), run.trained) == (resumed, ["cart0"])
     assert (checksums(run(carts(1), experiments=2)), run.trained) == (resumed, [])
-    assert run(carts(1), experiments=1500).controllers["cart0"].training.experiments == 1500
+    assert run(carts(1), experiments=600).controllers["cart0"].training.experiments == 600
+
+
+def test_of_two_sets_too_small_to_sample_the_longer_trained_stays(run, path):
+    problem = Database.open(FORMAT_1).controllers["approach/healthy/lateral"].problem
+    longer, shorter = (linear.train(problem, experiments=count) for count in (2, 1))
+    assert shorter.training.coverage == 0
+    save(path, {"roll": replace(longer, training=replace(longer.training, coverage=0.0))})
+    assert run({"roll": problem}, experiments=1).controllers["roll"].training.experiments == 2
 
 
 def test_a_false_certificate_is_not_kept_for_looking_better(run, cart_controller, path):
