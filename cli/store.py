@@ -44,7 +44,7 @@ def synthesize(
     but a scenario of your own has no controller.
     """
     from intervalq.synthesis import batch
-    from intervalq.synthesis.ownership import Source
+    from intervalq.synthesis.ownership import Owner
 
     database = batch.synthesize(
         spec,
@@ -64,7 +64,7 @@ def synthesize(
     )
     _show(database, json)
     # A built-in fleet has hopeless failures on purpose.
-    if os.path.isfile(spec) and Source.of(spec, output).has_gaps(database):
+    if os.path.isfile(spec) and Owner.of(spec, output).has_gaps(database):
         raise Exit(INCOMPLETE)
 
 

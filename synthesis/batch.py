@@ -16,7 +16,7 @@ from intervalq.models.sources import fingerprint
 from intervalq.synthesis.cluster.connection import ClusterOptions, connect, is_embedded
 from intervalq.synthesis.cluster.pool import Outcome, Pool, warm_once
 from intervalq.synthesis.methods import check_settings, choose_method
-from intervalq.synthesis.ownership import Claim, Source, claim, problem_digest
+from intervalq.synthesis.ownership import Claim, Owner, claim, problem_digest
 from intervalq.synthesis.spec import Order, resolve
 from intervalq.synthesis.workspace import Workspace, as_part, workspace
 
@@ -116,7 +116,7 @@ def synthesize(
     with workspace(path) as space, ExitStack() as stack:
         workers = _Workers(stack, cluster)
         order = resolve(spec, workers.design)
-        source = Source.of(order.origin, path)
+        source = Owner.of(order.origin, path)
         claimed = claim(space.previous, source, order.problems, order.banks)
         digests = {name: problem_digest(problem) for name, problem in order.problems.items()}
         jobs: dict[str, _Job] = {}

@@ -20,8 +20,8 @@ _FILE = "file "
 
 
 @dataclass(frozen=True)
-class Source:
-    """What writes to the database at `path`.
+class Owner:
+    """A source of entries in the database at `path`.
 
     A file is named by its path from the database's folder, so that the two can be moved or copied together.
     """
@@ -69,7 +69,7 @@ class Claim:
     it leaves as they are, and all others go. It is `in_doubt` if one that goes is not known to be the run's own.
     """
 
-    source: Source
+    source: Owner
     controllers: dict[str, str]
     banks: dict[str, str]
     kept_controllers: list[str] = field(default_factory=list)
@@ -85,7 +85,7 @@ def problem_digest(problem: Any) -> str:
     return checksum(tree | {"name": to_tree("")})
 
 
-def claim(old: Database | None, source: Source, problems: Mapping[str, Any], banks: "Mapping[str, Bank]") -> Claim:
+def claim(old: Database | None, source: Owner, problems: Mapping[str, Any], banks: "Mapping[str, Bank]") -> Claim:
     """Decide what writing these problems' controllers and these banks does to `old`, or raise InputError.
 
     A problem is None where its controller will not hold it.
@@ -99,7 +99,7 @@ def claim(old: Database | None, source: Source, problems: Mapping[str, Any], ban
     return found
 
 
-def _claim_banks(found: Claim, old: Database, source: Source, banks: "Mapping[str, Bank]") -> None:
+def _claim_banks(found: Claim, old: Database, source: Owner, banks: "Mapping[str, Bank]") -> None:
     aircraft = {bank.airframe.name for bank in banks.values()}
     for name, entry in old.banks.entries.items():
         if entry.source == source.name and source.is_whole:
@@ -124,7 +124,7 @@ def _claim_banks(found: Claim, old: Database, source: Source, banks: "Mapping[st
                 raise _clash(old, "flight condition", name, entry.source)
 
 
-def _claim_controllers(found: Claim, old: Database, source: Source, problems: Mapping[str, Any]) -> None:
+def _claim_controllers(found: Claim, old: Database, source: Owner, problems: Mapping[str, Any]) -> None:
     bank_of = {name: row["bank"] for row in old.scenarios for name in row["controllers"].values()}
     needed = {name for name, bank in bank_of.items() if bank in found.kept_banks}
     for name in needed & problems.keys() - old.controllers.keys():

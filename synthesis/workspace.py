@@ -17,7 +17,7 @@ from intervalq.controllers.database.entries import Entry, problem_of
 from intervalq.controllers.database.writer import Writer, new_database
 from intervalq.models.errors import InputError
 from intervalq.models.files.writes import one_writer, replacing
-from intervalq.synthesis.ownership import Claim, Source, problem_digest
+from intervalq.synthesis.ownership import Claim, Owner, problem_digest
 from intervalq.synthesis.versions import versions
 
 if TYPE_CHECKING:
@@ -172,7 +172,7 @@ class Workspace:
         if self.previous:
             self.previous.close()
 
-    def _clear(self, source: Source, chosen: Collection[Choice]) -> None:
+    def _clear(self, source: Owner, chosen: Collection[Choice]) -> None:
         """Remove the parts that were chosen from, and the source's older ones. Another source's go on waiting."""
         keys, digests = {choice.key for choice in chosen}, {choice.digest for choice in chosen}
         for part in self.folder.glob("*.h5"):
@@ -180,7 +180,7 @@ class Workspace:
                 part.unlink()
 
 
-def _is_waiting(part: Path, source: Source, digests: Collection[str | None]) -> bool:
+def _is_waiting(part: Path, source: Owner, digests: Collection[str | None]) -> bool:
     with suppress(InputError), Database.open(part) as database:
         return any(
             entry.source != source.name or not (source.is_whole or entry.training.get("problem") in digests)

@@ -7,7 +7,7 @@ from typing import Any
 from intervalq.controllers.base import Controller
 from intervalq.controllers.database.entries import problem_of
 from intervalq.controllers.database.trees import checksum, to_tree
-from intervalq.synthesis.ownership import LEARN, Source, claim, problem_digest
+from intervalq.synthesis.ownership import LEARN, Owner, claim, problem_digest
 from intervalq.synthesis.workspace import as_part, workspace
 
 _BRIEF_WAIT = 5.0  # Seconds: long enough for another run to check the same database, or to add to it.
@@ -19,7 +19,7 @@ def check_destination(path: Path, name: str, problem: Any) -> None:
     `problem` is None unless the controller will hold it.
     """
     with workspace(path, _BRIEF_WAIT) as space:
-        claim(space.previous, Source(LEARN, path), {name: problem}, {})
+        claim(space.previous, Owner(LEARN, path), {name: problem}, {})
 
 
 def store(path: Path, name: str, controller: Controller) -> bool:
@@ -27,7 +27,7 @@ def store(path: Path, name: str, controller: Controller) -> bool:
 
     Returns False if the database has a better controller of the same problem, which then takes the name instead.
     """
-    source, problem, key = Source(LEARN, path), problem_of(controller), checksum(to_tree(controller))[:32]
+    source, problem, key = Owner(LEARN, path), problem_of(controller), checksum(to_tree(controller))[:32]
     digest = problem and problem_digest(problem)
     with workspace(path, math.inf) as space:  # To give up now would lose the controller.
         claimed = claim(space.previous, source, {name: problem}, {})

@@ -68,7 +68,7 @@ def _calls(premises: Premises, shape: tuple[int, ...]) -> int:
     )
 
 
-class _Grid:
+class _Lattice:
     """The experiments on one grid, and the bounds on each state's value that they give."""
 
     def __init__(self, problem: ContinuousProblem, premises: Premises, shape: tuple[int, ...]) -> None:
@@ -157,7 +157,7 @@ class _Grid:
 
 
 def _solve(problem: ContinuousProblem, premises: Premises, shape: tuple[int, ...]) -> Result[TableController]:
-    n, span, grid = len(premises.states), premises.most - premises.least, _Grid(problem, premises, shape)
+    n, span, grid = len(premises.states), premises.most - premises.least, _Lattice(problem, premises, shape)
     grid.settle(0.02)
     grid.refine()
     grid.roll_out()
