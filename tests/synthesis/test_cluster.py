@@ -352,8 +352,9 @@ def test_workers_that_end_together_fail_no_task(tmp_path):
         return item
 
     async def end_job(dask_scheduler):
-        for address in list(dask_scheduler.workers):
-            await dask_scheduler.remove_worker(address, stimulus_id="wall time")
+        while workers := dask_scheduler.workers.values():  # In the worst order: one task meets every death.
+            worst = max(workers, key=lambda worker: max((task.suspicious for task in worker.processing), default=0))
+            await dask_scheduler.remove_worker(worst.address, stimulus_id="wall time")
 
     def replace_job(client):
         try:
