@@ -10,17 +10,25 @@ from functools import cached_property
 import numpy as np
 
 from intervalq.models.arrays import Floats
+from intervalq.models.atmosphere import atmosphere, true_per_equivalent
 
 GRAVITY = 9.80665
 
 # The rigid-body state. Speed, alpha and beta are relative to the mean air, so a gust does not move them at once.
 STATE_NAMES = ("speed", "alpha", "q", "pitch", "beta", "p", "r", "bank", "altitude", "heading", "north", "east")
 SPEED, ALPHA, Q, PITCH, BETA, P, R, BANK, ALTITUDE, HEADING, NORTH, EAST = range(12)
+STATES = len(STATE_NAMES)
+MOTIONS = ALTITUDE  # So many states are the motions that the controllers steer,
+FLIGHT_STATES = ALTITUDE + 1  # and so many bear on the forces.
 
 # Rows of the aerodynamic table: forces in stability axes, and moments in body axes.
 DRAG, SIDE, LIFT, ROLLING, PITCHING, YAWING = range(6)
+ROWS = YAWING + 1
 # Its columns multiply 1, beta, pb/2V, qc/2V, rb/2V, alpha'c/2V, the relative change of Mach number, and each surface.
 BY_ONE, BY_BETA, BY_P, BY_Q, BY_R, BY_ALPHA_RATE, BY_MACH, BY_SURFACE = range(8)
+# A row of `Airframe.jets`: a force and a moment in body axes.
+FORWARD, RIGHT, DOWN, ABOUT_X, ABOUT_Y, ABOUT_Z = range(6)
+MAX_ENGINES = 8
 
 
 class Role(StrEnum):
@@ -109,6 +117,10 @@ class Airframe:
     def effective(self, commands: Floats) -> Floats:
         """What the air feels of steady `commands`, once the stuck parts have settled."""
         return self._response[0] * commands + self._response[1]
+
+    def fastest(self, altitude: float) -> float:
+        """The greatest true airspeed that is allowed at this altitude."""
+        return min(self.max_airspeed * true_per_equivalent(altitude), self.max_mach * atmosphere(altitude)[1])
 
     def with_mass(self, mass: float) -> "Airframe":
         """The airframe at another mass, with its inertia in proportion."""

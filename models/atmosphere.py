@@ -2,12 +2,9 @@
 
 import math
 
-from numba.extending import register_jitable
-
 SEA_LEVEL_DENSITY = 1.225
 
 
-@register_jitable
 def atmosphere(altitude: float) -> tuple[float, float]:
     """Density and speed of sound."""
     temperature = 288.15 - 0.0065 * min(altitude, 11000.0)
@@ -17,7 +14,6 @@ def atmosphere(altitude: float) -> tuple[float, float]:
     return density, math.sqrt(401.874 * temperature)
 
 
-@register_jitable
 def true_per_equivalent(altitude: float) -> float:
     """True airspeed divided by equivalent airspeed."""
     return math.sqrt(SEA_LEVEL_DENSITY / atmosphere(altitude)[0])

@@ -1,167 +1,201 @@
 """The six-degree-of-freedom equations of motion. The plant, the trim and the onboard filter all use this one copy."""
 
 import math
-from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
-from intervalq.models.airframe import (
-    ALPHA,
-    ALTITUDE,
-    BANK,
-    BETA,
-    BY_ALPHA_RATE,
-    BY_BETA,
-    BY_MACH,
-    BY_ONE,
-    BY_P,
-    BY_Q,
-    BY_R,
-    BY_SURFACE,
-    DRAG,
-    EAST,
-    GRAVITY,
-    HEADING,
-    LIFT,
-    NORTH,
-    PITCH,
-    PITCHING,
-    ROLLING,
-    SIDE,
-    SPEED,
-    YAWING,
-    Airframe,
-    P,
-    Q,
-    R,
-)
-from intervalq.models.arrays import Floats
+from intervalq.models import airframe as af
+from intervalq.models.airframe import GRAVITY, Airframe
+from intervalq.models.arrays import Floats, Record
 from intervalq.models.atmosphere import atmosphere
-from intervalq.models.kernels import kernel
+from intervalq.models.body import THRUST_LAPSE, Body, body_of
+from intervalq.models.derivatives import COEFFICIENTS
+from intervalq.models.kernels import in_place, kernel
+from intervalq.models.wind import DOWN_GUST, FORWARD_GUST, LINEAR_GUSTS, ROLLING_GUST, SIDE_GUST
 
-# After the 12 state rates, `motion` writes the specific force in body axes and the air data.
-AX, AY, AZ, AIRSPEED, AIR_ALPHA, AIR_BETA = range(12, 18)
-OUTPUTS = 18
+# After the state's rates, `motion` writes the specific force in body axes and the air data.
+AX, AY, AZ, AIRSPEED, AIR_ALPHA, AIR_BETA = range(af.STATES, af.STATES + 6)
+OUTPUTS = AIR_BETA + 1
 
-# `motion` takes changes to the aerodynamics: an offset of each coefficient, these derivatives, and then each
-# effector's relative change of effectiveness. They are what the onboard filter identifies.
-OFFSETS = ("CD", "CY", "CL", "Cl", "Cm", "Cn")
+# `motion` takes a `change` of the aerodynamics: an offset of each coefficient, these derivatives, and from `GAINS` on
+# each effector's relative change of effectiveness. They are what the onboard filter identifies.
 SLOPES = ("CYb", "CLa", "Clb", "Clp", "Cla", "Cma", "Cmq", "Cnb", "Cnr")
-GAINS = len(OFFSETS) + len(SLOPES)
+GAINS = len(COEFFICIENTS) + len(SLOPES)
+_CY_BETA, _CL_ALPHA, _ROLL_BETA, _ROLL_P, _ROLL_ALPHA, _CM_ALPHA, _CM_Q, _CN_BETA, _CN_R = range(af.ROWS, GAINS)
 
-THRUST_LAPSE = 0.7  # Assumed: thrust follows this power of the air's density.
-
-Packed = tuple[Floats, Floats, Floats]
-
-
-@lru_cache(maxsize=64)
-def pack(airframe: Airframe) -> Packed:
-    """The first three arguments of the kernels: constants, table and jets."""
-    a = airframe
-    density, sound = atmosphere(a.altitude)
-    scalars = [a.mass, a.area, a.span, a.chord, a.alphas[0], a.alphas[1] - a.alphas[0], a.airspeed / sound, density]
-    squares = np.zeros(6) if a.by_beta_squared is None else a.by_beta_squared
-    body = np.concatenate([scalars, [a.alpha], a.inertia.ravel(), np.linalg.inv(a.inertia).ravel(), squares])
-    return body, np.array(a.table, order="C"), np.array(a.jets, order="C")
+register_jitable(atmosphere)  # Here, so that a program which only reads an airframe does not load numba.
+_inlined = in_place(fastmath=True, forceinline=True)
 
 
-@kernel(fastmath=True)
-def motion(
-    body: Floats, table: Floats, jets: Floats, x: Floats, effective: Floats, gust: Floats, change: Floats, out: Floats
-) -> None:
+class Vector(NamedTuple):
+    x: float
+    y: float
+    z: float
+
+
+class _Flow(NamedTuple):
+    """The air as the aircraft meets it. The rates are scaled by b/2V or c/2V."""
+
+    alpha: float
+    beta: float
+    p: float
+    q: float
+    r: float
+    mach: float
+
+
+@_inlined
+def velocity(x: Floats) -> Vector:
+    """The velocity relative to the mean air, in body axes."""
+    in_plane = x[af.SPEED] * math.cos(x[af.BETA])
+    return Vector(
+        in_plane * math.cos(x[af.ALPHA]), x[af.SPEED] * math.sin(x[af.BETA]), in_plane * math.sin(x[af.ALPHA])
+    )
+
+
+@_inlined
+def times(matrix: Floats, v: Vector) -> Vector:
+    """A 3 by 3 matrix times a vector."""
+    return Vector(_dot(matrix, 0, v), _dot(matrix, 1, v), _dot(matrix, 2, v))
+
+
+@_inlined
+def _dot(matrix: Floats, row: int, v: Vector) -> float:
+    return matrix[row, 0] * v.x + matrix[row, 1] * v.y + matrix[row, 2] * v.z
+
+
+@_inlined
+def _interval(part: Record, alpha: float) -> tuple[int, float]:
+    """The knot of a table that is below `alpha`, and how far past it `alpha` is, in steps."""
+    place = (alpha - part.first_alpha) / part.alpha_step
+    knot = min(max(int(place), 0), part.knots - 2)
+    return knot, place - knot
+
+
+@_inlined
+def by_alpha_rate(body: Body, alpha: float) -> tuple[float, float]:
+    """The slopes of the lift's and the pitching moment's coefficients with alpha'c/2V."""
+    lift = pitching = 0.0
+    for k in range(len(body.parts)):
+        part = body.parts[k]
+        if part.weight != 0:
+            knot = _interval(part, alpha)[0]
+            lift += part.weight * body.tables[k, knot, af.LIFT, af.BY_ALPHA_RATE]
+            pitching += part.weight * body.tables[k, knot, af.PITCHING, af.BY_ALPHA_RATE]
+    return lift, pitching
+
+
+@_inlined
+def _coefficients(body: Body, flow: _Flow, effective: Floats, change: Floats, out: Floats) -> None:
+    """Write the six coefficients to the start of `out`, without the effect of alpha's rate."""
+    for row in range(af.ROWS):
+        out[row] = change[row] + body.extra.offsets[row] + body.rigid.by_beta_squared[row] * flow.beta * flow.beta
+    for k in range(len(body.parts)):
+        part = body.parts[k]
+        if part.weight == 0:
+            continue
+        below, past = _interval(part, flow.alpha)
+        faster = flow.mach / part.mach - 1
+        for knot, weight in ((below, 1 - past), (below + 1, past)):
+            for row in range(af.ROWS):
+                by = body.tables[k, knot, row]
+                total = by[af.BY_ONE] + by[af.BY_BETA] * flow.beta + by[af.BY_MACH] * faster
+                total += by[af.BY_P] * flow.p + by[af.BY_Q] * flow.q + by[af.BY_R] * flow.r
+                for i in range(body.extra.surfaces):
+                    total += by[af.BY_SURFACE + i] * effective[i] * (1 + change[GAINS + i])
+                out[row] += part.weight * weight * total
+    alpha = flow.alpha - body.rigid.alpha
+    out[af.SIDE] += change[_CY_BETA] * flow.beta
+    out[af.LIFT] += change[_CL_ALPHA] * alpha
+    out[af.ROLLING] += change[_ROLL_BETA] * flow.beta + change[_ROLL_P] * flow.p + change[_ROLL_ALPHA] * alpha
+    out[af.PITCHING] += change[_CM_ALPHA] * alpha + change[_CM_Q] * flow.q
+    out[af.YAWING] += change[_CN_BETA] * flow.beta + change[_CN_R] * flow.r
+
+
+@_inlined
+def _thrust(body: Body, effective: Floats, change: Floats, component: int) -> float:
+    """One component of the engines' force or moment, in air of unit density."""
+    total, first = 0.0, body.extra.surfaces
+    for e in range(first, len(effective)):
+        total += effective[e] * (1 + change[GAINS + e]) * body.rigid.engines[e - first, component]
+    return total
+
+
+@in_place(fastmath=True)
+def motion(body: Body, x: Floats, effective: Floats, gust: Floats, change: Floats, out: Floats) -> None:
     """Write the rates of the state `x`, the specific force and the air data to `out`.
 
-    `effective` holds the effectors as the air feels them, and `gust` the air's velocity in body axes. An `x` that
-    ends at the altitude gets no heading or position rates.
+    `effective` holds the effectors as the air feels them. An `x` that ends at the altitude gets no position rates.
     """
-    mass, area, span, chord = body[0], body[1], body[2], body[3]
-    p, q, r = x[P], x[Q], x[R]
-    cos_beta = math.cos(x[BETA])
-    u, v, w = x[SPEED] * math.cos(x[ALPHA]) * cos_beta, x[SPEED] * math.sin(x[BETA]), x[SPEED] * math.sin(x[ALPHA])
-    w *= cos_beta
-    air_u, air_v, air_w = u - gust[0], v - gust[1], w - gust[2]
-    in_plane = math.sqrt(air_u * air_u + air_w * air_w)
-    airspeed = math.sqrt(in_plane * in_plane + air_v * air_v)
-    cos_a, sin_a = air_u / in_plane, air_w / in_plane
-    alpha, beta = math.atan2(air_w, air_u), math.asin(air_v / airspeed)
-    density, sound = atmosphere(x[ALTITUDE])
-    load = 0.5 * density * airspeed * airspeed * area
-    p_hat, q_hat, r_hat = p * span / (2 * airspeed), q * chord / (2 * airspeed), r * span / (2 * airspeed)
-    mach = airspeed / (sound * body[6]) - 1
+    rigid, p, q, r = body.rigid, x[af.P], x[af.Q], x[af.R]
+    u, v, w = velocity(x)
+    air = Vector(u - gust[FORWARD_GUST], v - gust[SIDE_GUST], w - gust[DOWN_GUST])
+    air_p = p - gust[ROLLING_GUST] if len(gust) > ROLLING_GUST else p
+    in_plane = math.sqrt(air.x * air.x + air.z * air.z)
+    airspeed = math.sqrt(in_plane * in_plane + air.y * air.y)
+    cos_a, sin_a = air.x / in_plane, air.z / in_plane
+    density, sound = atmosphere(x[af.ALTITUDE])
+    by_span, by_chord = rigid.span / (2 * airspeed), rigid.chord / (2 * airspeed)
+    alpha, beta = math.atan2(air.z, air.x), math.asin(air.y / airspeed)
+    _coefficients(
+        body, _Flow(alpha, beta, air_p * by_span, q * by_chord, r * by_span, airspeed / sound), effective, change, out
+    )
 
-    place = (alpha - body[4]) / body[5]
-    k = min(max(int(place), 0), len(table) - 2)
-    surfaces = len(effective) - len(jets)
-    for row in range(6):
-        total = change[row] + body[27 + row] * beta * beta
-        for knot, weight in ((k, k + 1 - place), (k + 1, place - k)):
-            at_knot = table[knot, row, BY_ONE] + table[knot, row, BY_BETA] * beta + table[knot, row, BY_MACH] * mach
-            at_knot += table[knot, row, BY_P] * p_hat + table[knot, row, BY_Q] * q_hat + table[knot, row, BY_R] * r_hat
-            for i in range(surfaces):
-                at_knot += table[knot, row, BY_SURFACE + i] * effective[i] * (1 + change[GAINS + i])
-            total += weight * at_knot
-        out[row] = total
-    off_alpha = alpha - body[8]
-    drag = load * out[DRAG]
-    side = load * (out[SIDE] + change[6] * beta)
-    lift = load * (out[LIFT] + change[7] * off_alpha)
-    rolling = load * span * (out[ROLLING] + change[8] * beta + change[9] * p_hat + change[10] * off_alpha)
-    pitching = load * chord * (out[PITCHING] + change[11] * off_alpha + change[12] * q_hat)
-    yawing = load * span * (out[YAWING] + change[13] * beta + change[14] * r_hat)
+    # A heavier aircraft has its inertia in proportion, so it moves as if every load were lighter.
+    load = 0.5 * density * airspeed * airspeed * rigid.area / body.extra.loading
+    lapse = density**THRUST_LAPSE / body.extra.loading
+    drag, lift = load * out[af.DRAG], load * out[af.LIFT]
+    ax = (lift * sin_a - drag * cos_a + lapse * _thrust(body, effective, change, af.FORWARD)) / rigid.mass
+    ay = (load * out[af.SIDE] + lapse * _thrust(body, effective, change, af.RIGHT)) / rigid.mass
+    az = (-lift * cos_a - drag * sin_a + lapse * _thrust(body, effective, change, af.DOWN)) / rigid.mass
+    rolling = load * rigid.span * out[af.ROLLING] + lapse * _thrust(body, effective, change, af.ABOUT_X)
+    pitching = load * rigid.chord * out[af.PITCHING] + lapse * _thrust(body, effective, change, af.ABOUT_Y)
+    yawing = load * rigid.span * out[af.YAWING] + lapse * _thrust(body, effective, change, af.ABOUT_Z)
 
-    forward, down = lift * sin_a - drag * cos_a, -lift * cos_a - drag * sin_a
-    lapse = (density / body[7]) ** THRUST_LAPSE
-    for i in range(len(jets)):
-        level = lapse * effective[surfaces + i] * (1 + change[GAINS + surfaces + i])
-        forward, side, down = forward + level * jets[i, 0], side + level * jets[i, 1], down + level * jets[i, 2]
-        rolling += level * jets[i, 3]
-        pitching += level * jets[i, 4]
-        yawing += level * jets[i, 5]
-
-    sin_bank, cos_bank = math.sin(x[BANK]), math.cos(x[BANK])
-    sin_pitch, cos_pitch = math.sin(x[PITCH]), math.cos(x[PITCH])
-    du = r * v - q * w - GRAVITY * sin_pitch + forward / mass
-    dv = p * w - r * u + GRAVITY * cos_pitch * sin_bank + side / mass
-    dw = q * u - p * v + GRAVITY * cos_pitch * cos_bank + down / mass
+    sin_bank, cos_bank = math.sin(x[af.BANK]), math.cos(x[af.BANK])
+    sin_pitch, cos_pitch = math.sin(x[af.PITCH]), math.cos(x[af.PITCH])
+    du = r * v - q * w - GRAVITY * sin_pitch + ax
+    dv = p * w - r * u + GRAVITY * cos_pitch * sin_bank + ay
+    dw = q * u - p * v + GRAVITY * cos_pitch * cos_bank + az
 
     # Lift depends on the rate of alpha, which depends on lift: the loop is linear, so it is solved exactly.
-    per_alpha_rate = load * chord / (2 * airspeed)
-    late_lift = per_alpha_rate * table[k, LIFT, BY_ALPHA_RATE] / mass
+    late_lift, late_pitching = by_alpha_rate(body, alpha)
+    late_lift *= load * by_chord / rigid.mass
     alpha_rate = (u * dw - w * du) / (u * u + w * w + late_lift * (u * cos_a + w * sin_a))
     late_x, late_z = late_lift * alpha_rate * sin_a, -late_lift * alpha_rate * cos_a
     du, dw = du + late_x, dw + late_z
-    pitching += per_alpha_rate * chord * table[k, PITCHING, BY_ALPHA_RATE] * alpha_rate
+    pitching += load * by_chord * rigid.chord * late_pitching * alpha_rate
 
-    spin_x = body[9] * p + body[10] * q + body[11] * r
-    spin_y = body[12] * p + body[13] * q + body[14] * r
-    spin_z = body[15] * p + body[16] * q + body[17] * r
-    rolling -= q * spin_z - r * spin_y
-    pitching -= r * spin_x - p * spin_z
-    yawing -= p * spin_y - q * spin_x
-    out[P] = body[18] * rolling + body[19] * pitching + body[20] * yawing
-    out[Q] = body[21] * rolling + body[22] * pitching + body[23] * yawing
-    out[R] = body[24] * rolling + body[25] * pitching + body[26] * yawing
+    spin = times(rigid.inertia, Vector(p, q, r))
+    net = Vector(
+        rolling - q * spin.z + r * spin.y, pitching - r * spin.x + p * spin.z, yawing - p * spin.y + q * spin.x
+    )
+    out[af.P], out[af.Q], out[af.R] = times(rigid.inverse_inertia, net)
 
-    out[SPEED] = (u * du + v * dv + w * dw) / x[SPEED]
-    out[ALPHA] = alpha_rate
-    out[BETA] = (dv * x[SPEED] - v * out[SPEED]) / (x[SPEED] * x[SPEED] * cos_beta)
-    out[HEADING] = (q * sin_bank + r * cos_bank) / cos_pitch
-    out[BANK] = p + out[HEADING] * sin_pitch
-    out[PITCH] = q * cos_bank - r * sin_bank
+    out[af.SPEED] = (u * du + v * dv + w * dw) / x[af.SPEED]
+    out[af.ALPHA] = alpha_rate
+    out[af.BETA] = (dv * x[af.SPEED] - v * out[af.SPEED]) / (x[af.SPEED] * x[af.SPEED] * math.cos(x[af.BETA]))
+    out[af.HEADING] = (q * sin_bank + r * cos_bank) / cos_pitch
+    out[af.BANK] = p + out[af.HEADING] * sin_pitch
+    out[af.PITCH] = q * cos_bank - r * sin_bank
     sinking = v * sin_bank + w * cos_bank
-    out[ALTITUDE] = u * sin_pitch - sinking * cos_pitch
-    if len(x) > HEADING:
+    out[af.ALTITUDE] = u * sin_pitch - sinking * cos_pitch
+    if len(x) > af.HEADING:
         ahead, right = u * cos_pitch + sinking * sin_pitch, v * cos_bank - w * sin_bank
-        out[NORTH] = ahead * math.cos(x[HEADING]) - right * math.sin(x[HEADING])
-        out[EAST] = ahead * math.sin(x[HEADING]) + right * math.cos(x[HEADING])
-    out[AX], out[AY], out[AZ] = forward / mass + late_x, side / mass, down / mass + late_z
+        out[af.NORTH] = ahead * math.cos(x[af.HEADING]) - right * math.sin(x[af.HEADING])
+        out[af.EAST] = ahead * math.sin(x[af.HEADING]) + right * math.cos(x[af.HEADING])
+    out[AX], out[AY], out[AZ] = ax + late_x, ay, az + late_z
     out[AIRSPEED], out[AIR_ALPHA], out[AIR_BETA] = airspeed, alpha, beta
 
 
+# The classical Runge-Kutta stages: the half step of their inputs, their weight, and how far they reach for the next.
+_STAGES = ((0, 1 / 6, 0.5), (1, 1 / 3, 0.5), (1, 1 / 3, 1.0), (2, 1 / 6, 0.0))
+
+
 @kernel
-def advance(
-    body: Floats, table: Floats, jets: Floats, x: Floats, path: Floats, gusts: Floats, change: Floats, dt: float
-) -> None:
+def advance(body: Body, x: Floats, path: Floats, gusts: Floats, change: Floats, dt: float) -> None:
     """Move `x` on by `dt`, by Runge-Kutta steps. `path` and `gusts` hold the inputs at every half step."""
     steps = len(path) // 2
     h = dt / steps
@@ -169,19 +203,18 @@ def advance(
     for step in range(steps):
         for i in range(len(x)):
             start[i] = stage[i] = x[i]
-        for half, weight, reach in ((0, 1 / 6, 0.5), (1, 1 / 3, 0.5), (1, 1 / 3, 1.0), (2, 1 / 6, 0.0)):
-            motion(body, table, jets, stage, path[2 * step + half], gusts[2 * step + half], change, out)
+        for half, weight, reach in _STAGES:
+            motion(body, stage, path[2 * step + half], gusts[2 * step + half], change, out)
             for i in range(len(x)):
                 x[i] += h * weight * out[i]
                 stage[i] = start[i] + h * reach * out[i]
 
 
 @kernel
-def motions(body: Floats, table: Floats, jets: Floats, x: Floats, eff: Floats, gust: Floats, change: Floats) -> Floats:
-    """`motion` for each row of the inputs."""
+def _motions(body: Body, x: Floats, effective: Floats, gust: Floats, change: Floats) -> Floats:
     out = np.zeros((len(x), OUTPUTS))
     for i in range(len(x)):
-        motion(body, table, jets, x[i], eff[i], gust[i], change[i], out[i])
+        motion(body, x[i], effective[i], gust[i], change[i], out[i])
     return out
 
 
@@ -191,8 +224,8 @@ def evaluate(
     """The state rates, specific force and air data under steady `commands`. Any input may have one row per case."""
     inputs = (x, airframe.effective(commands), gust, change)
     cases = np.broadcast_shapes(*(np.shape(values)[:-1] for values in inputs))
-    widths = (x.shape[-1], len(airframe.effectors), 3, GAINS + len(airframe.effectors))
+    widths = (x.shape[-1], len(airframe.effectors), LINEAR_GUSTS, GAINS + len(airframe.effectors))
     rows = [np.empty((math.prod(cases), width)) for width in widths]
     for filled, values in zip(rows, inputs, strict=True):
         filled[:] = values
-    return motions(*pack(airframe), *rows).reshape(*cases, OUTPUTS)
+    return _motions(body_of(airframe), *rows).reshape(*cases, OUTPUTS)

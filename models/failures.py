@@ -95,13 +95,13 @@ def _move_cg(airframe: Airframe, forward: float, right: float) -> Airframe:
         [airframe.chord],
         [airframe.span],
     ]
-    jets[:, 3:] += np.cross(arm, jets[:, :3])
+    jets[:, af.ABOUT_X :] += np.cross(arm, jets[:, : af.ABOUT_X])
     return replace(airframe, table=table, jets=jets)
 
 
 def _engine_offset(airframe: Airframe, name: str) -> float:
     jet = airframe.jets[airframe.effector_names.index(name) - airframe.surface_count]
-    return float(-jet[5] / jet[0])
+    return float(-jet[af.ABOUT_Z] / jet[af.FORWARD])
 
 
 def _effectiveness(airframe: Airframe, effect: Effect) -> Airframe:
@@ -213,7 +213,7 @@ def _sensor(airframe: Airframe, effect: Effect) -> Airframe:
 
 
 @dataclass(frozen=True)
-class Kind:
+class FailureKind:
     """How a kind of failure is written: the key that names its targets, and its severity's key, range and default."""
 
     apply: Callable[[Airframe, Effect], Airframe]
@@ -225,23 +225,23 @@ class Kind:
 
 
 KINDS = {
-    "effectiveness": Kind(_effectiveness, "surface", "loss", default=None),
-    "reversal": Kind(_reversal, "surface", "strength"),
-    "jam": Kind(_jam, "surface", "angle_deg", -90, 90, 0.0),
-    "runaway": Kind(_jam, "surface", "angle_deg", -90, 90, None),
-    "hardover": Kind(_hardover, "surface", "direction", -1, 1, None),
-    "float": Kind(_float, "surface", "trail", default=0.4),
-    "rate": Kind(_slow, "surface", "loss", most=0.99, default=None),
-    "hydraulic": Kind(_hydraulic, "", "loss"),
-    "engine-out": Kind(_engine_out, "engines", "loss"),
-    "engine-separation": Kind(_engine_separation, "engines"),
-    "fin": Kind(_fin, "", "loss"),
-    "wing": Kind(_wing, "side", "severity", most=2),
-    "icing": Kind(_icing, "", "severity", most=2),
-    "drag": Kind(_drag, "", "increase", most=10, default=None),
-    "cg": Kind(_cg, "", "aft", -0.5, 0.5, None),
-    "sensor-frozen": Kind(_sensor, "sensor"),
-    "sensor-dead": Kind(_sensor, "sensor"),
-    "sensor-nan": Kind(_sensor, "sensor"),
-    "sensor-biased": Kind(_sensor, "sensor", "offset", -1000, 1000, None),
+    "effectiveness": FailureKind(_effectiveness, "surface", "loss", default=None),
+    "reversal": FailureKind(_reversal, "surface", "strength"),
+    "jam": FailureKind(_jam, "surface", "angle_deg", -90, 90, 0.0),
+    "runaway": FailureKind(_jam, "surface", "angle_deg", -90, 90, None),
+    "hardover": FailureKind(_hardover, "surface", "direction", -1, 1, None),
+    "float": FailureKind(_float, "surface", "trail", default=0.4),
+    "rate": FailureKind(_slow, "surface", "loss", most=0.99, default=None),
+    "hydraulic": FailureKind(_hydraulic, "", "loss"),
+    "engine-out": FailureKind(_engine_out, "engines", "loss"),
+    "engine-separation": FailureKind(_engine_separation, "engines"),
+    "fin": FailureKind(_fin, "", "loss"),
+    "wing": FailureKind(_wing, "side", "severity", most=2),
+    "icing": FailureKind(_icing, "", "severity", most=2),
+    "drag": FailureKind(_drag, "", "increase", most=10, default=None),
+    "cg": FailureKind(_cg, "", "aft", -0.5, 0.5, None),
+    "sensor-frozen": FailureKind(_sensor, "sensor"),
+    "sensor-dead": FailureKind(_sensor, "sensor"),
+    "sensor-nan": FailureKind(_sensor, "sensor"),
+    "sensor-biased": FailureKind(_sensor, "sensor", "offset", -1000, 1000, None),
 }

@@ -11,7 +11,7 @@ from scipy.optimize import least_squares, minimize
 from intervalq.models import airframe as af
 from intervalq.models.airframe import GRAVITY, Airframe, Role
 from intervalq.models.arrays import Floats
-from intervalq.models.atmosphere import atmosphere, true_per_equivalent
+from intervalq.models.atmosphere import true_per_equivalent
 from intervalq.models.design.bank import Advice, Trim
 from intervalq.models.dynamics import evaluate
 from intervalq.models.errors import InputError
@@ -44,8 +44,7 @@ class _Search:
 
     def __post_init__(self) -> None:
         a = self.airframe
-        fastest = min(a.max_airspeed * true_per_equivalent(self.altitude), a.max_mach * atmosphere(self.altitude)[1])
-        top = max(1.0, 0.93 * fastest / self.speed)
+        top = max(1.0, 0.93 * a.fastest(self.altitude) / self.speed)
         low, high = a.travel
         margin = TRAVEL_MARGIN * (high - low)
         self.low = np.array([0.8, -0.15, -0.3, -MAX_SIDESLIP, 0, -0.3, *(low + margin)])
@@ -108,9 +107,8 @@ class _Search:
         if np.abs(left).max() < 1e-6:
             return f"it is steady only in a descent steeper than {-math.degrees(STEEPEST_DESCENT):.0f} deg"
         worst = int(np.argmax(np.abs(left)))
-        return (
-            f"the {what[worst]} stays unbalanced (residual {left[worst]:.2g}), with these at their limits: {at_limit}"
-        )
+        limits = f"with these at their limits: {at_limit}" if at_limit else "though nothing is at a limit"
+        return f"the {what[worst]} stays unbalanced (residual {left[worst]:.2g}), {limits}"
 
 
 def trim(

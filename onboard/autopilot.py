@@ -11,12 +11,15 @@ from intervalq.identification.measurement import Measurement, remoteness
 from intervalq.models import airframe as af
 from intervalq.models.arrays import Floats
 from intervalq.models.design.bank import Scenario, choose_bank
+from intervalq.models.design.signature import with_changes
+from intervalq.models.design.tuning import DEFAULT_TUNING, Tuning
 from intervalq.models.errors import InputError, suggest
-from intervalq.onboard.axis import REASONS
 from intervalq.onboard.engagement import Engagement
+from intervalq.onboard.events import Event
+from intervalq.onboard.guidance import Orders
 from intervalq.onboard.laws import control_laws
 from intervalq.onboard.observer import Observer
-from intervalq.onboard.status import Event, Status
+from intervalq.onboard.status import Status, gravest
 
 
 class Command(NamedTuple):
@@ -41,13 +44,21 @@ class Autopilot:
     database's.
     """
 
-    def __init__(self, database: Database, condition: str | None = None, *, dt: float | None = None) -> None:
+    def __init__(
+        self,
+        database: Database,
+        condition: str | None = None,
+        *,
+        dt: float | None = None,
+        tuning: Tuning = DEFAULT_TUNING,
+    ) -> None:
+        self._tuning = tuning
         self.bank = choose_bank(database.banks, condition)
         self.dt, self.effectors = self.bank.dt, self.bank.airframe.effector_names
         if dt is not None and not math.isclose(dt, self.dt):
             raise InputError(f"These controllers run every {self.dt:g} s, not {dt:g} s. Set dt_s in the fleet file.")
         self._banks = [self.bank] if condition else list(database.banks.values())
-        self._laws = {bank.name: control_laws(bank, database) for bank in self._banks}
+        self._laws = {bank.name: control_laws(bank, database, tuning) for bank in self._banks}
         self._rehearse()
 
     def reset(self, commands: Sequence[float] | Floats | None = None, without: Sequence[str] = ()) -> None:
@@ -74,6 +85,11 @@ class Autopilot:
     def scenario(self) -> Scenario:
         """The selected model, with its advice."""
         return self._flight.scenario if self._flight else self.bank.scenarios[0]
+
+    @property
+    def airframe(self) -> af.Airframe:
+        """The aircraft as it has been identified, for `trim` and `linearize`."""
+        return with_changes(self.bank.airframe, self.observer.selector.change)
 
     @property
     def action(self) -> Floats:
@@ -125,8 +141,8 @@ class Autopilot:
             flight = self._engage(z)
         else:
             flight.observe(z[:-1], None if applied is None else self._checked(applied))
-        reasons = flight.command(bank, path, airspeed, None if heading is None else heading - z[-1], altitude)
-        status = REASONS[(reasons & -reasons).bit_length() - 1] if reasons else Status.CERTIFIED
+        turn = None if heading is None else float(heading - z[-1])
+        status = gravest(flight.command(Orders(float(bank), float(path), airspeed, turn, altitude)))
         return Command(flight.action.copy(), status, flight.scenario.name, flight.announcer.take())
 
     def _checked(self, commands: Sequence[float] | Floats) -> Floats:
@@ -140,7 +156,7 @@ class Autopilot:
         where = [af.SPEED, af.ALTITUDE]
         self.bank = bank = min(banks, key=lambda bank: remoteness(*z[where].tolist(), *bank.trim.state[where]))
         action = np.array(bank.trim.commands) if self._start is None else self._start
-        self._flight = flight = Engagement(bank, self._laws[bank.name], z[:-1], action)
+        self._flight = flight = Engagement(bank, self._laws[bank.name], self._tuning, z[:-1], action)
         flight.observer.selector.rule_out(self._ruled_out)
         self.hold(self._held)
         return flight

@@ -1,136 +1,103 @@
 """The autopilot's state through one flight, and the work of one step."""
 
-import math
-
 import numpy as np
-from numpy.typing import NDArray
 
+from intervalq.identification.online import screening
+from intervalq.identification.online.belief import belief
 from intervalq.models import airframe as af
-from intervalq.models.actuators import COMMAND, HIGH, LOW, RATE, actuator_limits
 from intervalq.models.arrays import Floats
 from intervalq.models.atmosphere import true_per_equivalent
-from intervalq.models.design.bank import AXES, Bank
-from intervalq.models.design.probing import probe_steps
-from intervalq.models.kernels import kernel
-from intervalq.onboard.announcer import Announcer, advice
-from intervalq.onboard.axis import BITS
-from intervalq.onboard.guidance import Guidance, bank_for_heading, dive_for_speed, path_for_altitude
+from intervalq.models.design.bank import LONGITUDINAL, Bank, Goals
+from intervalq.models.design.tuning import Tuning
+from intervalq.models.failures import SENSORS
+from intervalq.onboard.events import Announcer, Cause
+from intervalq.onboard.guidance import Guidance, Orders
 from intervalq.onboard.laws import ControlLaw
 from intervalq.onboard.observer import Observer
-from intervalq.onboard.status import Kind, Status
+from intervalq.onboard.probe import Probe, finish, new_probe
+from intervalq.onboard.status import Status
 
-RESTING_PROBE = 0.5  # The probe's level, as a share of its level after an alarm.
-PROBE_FRAMES = 5  # The probe takes this long to go from nothing to its full level.
+_FAULTS = {screening.MISSING: Cause.MISSING, screening.FROZEN: Cause.FROZEN, screening.WRONG: Cause.DISAGREES}
 
 
 class Engagement:
     """Starts from the readings `z`, with the effectors at `action`. `laws` are those of the bank's scenarios."""
 
-    def __init__(self, bank: Bank, laws: list[ControlLaw], z: Floats, action: Floats) -> None:
-        self.bank, self.action, self._laws = bank, action, laws
-        self.observer, self.announcer = Observer(bank, z, action), Announcer()
-        x = self.observer.filter.x
-        airspeed = x[af.SPEED] / true_per_equivalent(x[af.ALTITUDE])
-        self._guidance = Guidance(bank.assumptions, bank.dt, float(airspeed), float(x[af.BANK]))
-        self._limits, self._surfaces = actuator_limits(bank.airframe), bank.airframe.surface_count
-        self._turns = np.exp(1j * probe_steps(bank.airframe))
-        self._waves, self._level = np.ones_like(self._turns), 0.0
-        self._covered, self._overridden = False, 0
+    def __init__(self, bank: Bank, laws: list[ControlLaw], tuning: Tuning, z: Floats, action: Floats) -> None:
+        self.bank, self.action, self._laws, self._steering = bank, action, laws, tuning.steering
+        self.observer, self.announcer = Observer(bank, tuning, z, action), Announcer(tuning.integrity.quiet_seconds)
+        speed, bank_angle, height = self.observer.filter.x[[af.SPEED, af.BANK, af.ALTITUDE]].tolist()
+        self._guidance = Guidance(bank, tuning.commanding, speed / true_per_equivalent(height), bank_angle)
+        self._probe, self._covered, self._overridden = new_probe(bank.airframe), False, False
         self._hand_over(0)
 
     def observe(self, z: Floats, applied: Floats | None) -> None:
         """Take in the readings that follow `action`, or whatever was `applied` in its place."""
-        self._overridden = 0
-        if applied is not None and not np.array_equal(applied, self.action):
-            self.action, self._overridden = applied, BITS[Status.OVERRIDDEN]
+        self._overridden = applied is not None and not np.array_equal(applied, self.action)
+        self.action = self.action if applied is None else applied
         self.announcer.time = round(self.announcer.time + self.bank.dt, 6)
         self.observer.step(z, self.action)
 
-    def command(
-        self, bank: float, path: float, airspeed: float | None, turn: float | None, altitude: float | None
-    ) -> int:
-        """Set `action`, and return the reasons against certifying it. `turn` is the error in heading."""
-        reasons = self._take_stock() | self._overridden
+    def command(self, orders: Orders) -> set[Status]:
+        """Set `action`, and return the reasons against certifying it."""
+        reasons = self._take_stock()
         ekf, law = self.observer.filter, self._law
+        if law.stall and law.stall.watch(ekf.sight.expected[af.ALPHA]):
+            orders = orders._replace(bank=0.0, turn=None)
+            reasons.add(Status.STALL)
         speed, height = ekf.x[af.SPEED].item(), ekf.x[af.ALTITUDE].item()
-        if turn is not None:
-            bank = bank_for_heading(turn, speed, law.straight_bank(speed), self.bank.assumptions.bank)
-        if altitude is not None:
-            path = path_for_altitude(altitude - height, speed, self.bank.assumptions.path)
-        if law.stall and law.stall.watch(ekf.expected[af.ALPHA]):
-            bank, reasons = 0.0, reasons | BITS[Status.STALL]
-        wanted = law.airspeed if airspeed is None else max(airspeed, law.airspeed) if self.selected else airspeed
-        self._guidance.follow(wanted, path, bank, law.advice)
-        per_equivalent, guidance = true_per_equivalent(min(height, 20000.0)), self._guidance
-        dive = dive_for_speed(speed / per_equivalent, law.advice)
-        reasons |= self._fly(guidance.airspeed * per_equivalent - law.speed, guidance.path + dive, guidance.bank)
+        reasons |= self._fly(self._guidance.follow(orders, law, bool(self.selected), speed, height))
         self._covered = not reasons
         return reasons
 
-    def _fly(self, faster: float, path: float, bank: float) -> int:
-        """Set `action`, for a true airspeed `faster` than the trim. Returns the reasons against certifying."""
-        ekf, law, warn = self.observer.filter, self._law, self.announcer.warn
-        wanted = 1.0 if self.observer.identifying else RESTING_PROBE
-        self._level = level = self._level + min(max(wanted - self._level, -1 / PROBE_FRAMES), 1 / PROBE_FRAMES)
-        commands, change, reasons = law.trim.commands.copy(), self.observer.selector.change, 0
-        goals = (faster, path), (0.0, bank)
-        for name, pilot, (first, second) in zip(AXES, law.pilots, goals, strict=True):
-            own = pilot.step(ekf, change, first, second, self._waves, level, self._covered, commands)
-            if own & BITS[Status.INVERSION]:
-                warn(Kind.INVERSION, f"The {name} value intervals are inverted: the model is not this aircraft.")
+    def _fly(self, goals: Goals) -> set[Status]:
+        """Set `action`, and return the controllers' reasons against certifying it."""
+        ekf, law, warn, (phase, turn, level) = self.observer.filter, self._law, self.announcer.warn, self._probe
+        wanted, most = (
+            1.0 if self.observer.identifying else self._steering.resting_probe,
+            1 / self._steering.probe_frames,
+        )
+        self._probe = probe = Probe(phase, turn, level + min(max(wanted - level, -most), most))
+        commands, known = law.trim.commands.copy(), belief(ekf, self.observer.selector.change)
+        reasons: set[Status] = set()
+        for name, pilot in law.pilots.items():
+            reasons |= pilot.step(known, goals, probe, self._covered, commands)
+            if pilot.inverted:
+                warn(Cause.INVERTED, name)
             if pilot.strayed:
-                warn(Kind.RESIDUAL, f"The {name} motion has left its model by more than the bound.")
-            reasons |= own
+                warn(Cause.STRAYED, name)
         if law.stall and law.stall.active:
-            warn(Kind.STALL, "The angle of attack is past its limit: recovering, wings level at full thrust.")
-            law.stall.step(ekf.expected[af.ALPHA], ekf.x[af.Q], ekf.x[af.PITCH], commands)
-            law.pilots[0].engage()
-        actuators, waves, dt = ekf.actuators, self._waves, self.bank.dt
-        _finish(commands, actuators, self._limits, self._surfaces, dt, waves, self._turns, law.idle_probe, level)
+            warn(Cause.STALLED)
+            law.stall.step(ekf.sight.expected[af.ALPHA], known.x[af.Q], known.x[af.PITCH], commands)
+            law.pilots[LONGITUDINAL].engage()
+        finish(commands, probe, law.idle_probe, ekf.actuators, self.bank.dt)
         self.action = commands
         return reasons
 
     def _hand_over(self, index: int) -> None:
         self.selected, self.scenario, self._law = index, self.bank.scenarios[index], self._laws[index]
-        for pilot in self._law.pilots:
-            pilot.engage()
-        if self._law.stall:
-            self._law.stall.active = False
+        self._law.engage()
 
-    def _take_stock(self) -> int:
+    def _take_stock(self) -> set[Status]:
         """Act on what the observer has found, and return the reasons that it gives against certifying."""
-        observer, selector, announcer, reasons = self.observer, self.observer.selector, self.announcer, 0
+        observer, selector, announcer, reasons = self.observer, self.observer.selector, self.announcer, set()
         if observer.filter.alarmed:
-            announcer.warn(Kind.CHANGE, "The aircraft has changed, and is being identified.")
+            announcer.warn(Cause.ALARM)
         if selector.selected != self.selected:
             self._hand_over(selector.selected)
-            announcer.say(Kind.SWITCH, f"{advice(self.scenario)} Selected because {selector.reason}.")
+            cause = Cause.FITS_BETTER if selector.held is None else Cause.HELD
+            announcer.say(cause, self.scenario.name, scenario=self.scenario, lead=selector.won_by)
         if selector.unknown:
-            announcer.warn(Kind.UNKNOWN, "The aircraft is near no stored model.")
+            announcer.warn(Cause.NO_MODEL)
         if selector.unknown or self._law.borrowed:
-            reasons |= BITS[Status.UNKNOWN]
-        if np.count_nonzero(observer.filter.health):
-            announcer.sensors(observer.filter.health)
-            reasons |= BITS[Status.SENSOR_FAULT]
+            reasons.add(Status.UNKNOWN)
+        for sensor in observer.filter.health.nonzero()[0]:
+            announcer.warn(_FAULTS[observer.filter.health[sensor]], SENSORS[sensor])
+            reasons.add(Status.SENSOR_FAULT)
         if observer.doubted or observer.filter.discarded:
-            reasons |= BITS[Status.SENSOR_FAULT]
+            reasons.add(Status.SENSOR_FAULT)
         if observer.identifying or selector.lead < 0:
-            reasons |= BITS[Status.IDENTIFYING]
+            reasons.add(Status.IDENTIFYING)
+        if self._overridden:
+            reasons.add(Status.OVERRIDDEN)
         return reasons
-
-
-@kernel
-def _finish(
-    commands: Floats, actuators: Floats, limits: Floats, surfaces: int, dt: float, waves: NDArray[np.complex128],
-    turns: NDArray[np.complex128], idle_probe: Floats, level: float,
-) -> None:  # fmt: skip
-    """Advance the probes, add those of the surfaces that are taken for dead, and keep to travels and rates."""
-    for e in range(len(commands)):
-        waves[e] *= turns[e]
-        waves[e] /= abs(waves[e])
-        last, wanted = actuators[COMMAND, e], commands[e] + level * idle_probe[e] * waves[e].real
-        if not math.isfinite(wanted):
-            wanted = last
-        if e < surfaces:
-            wanted = min(max(wanted, last - limits[e, RATE] * dt), last + limits[e, RATE] * dt)
-        commands[e] = min(max(wanted, limits[e, LOW]), limits[e, HIGH])

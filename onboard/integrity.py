@@ -9,27 +9,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from intervalq.controllers.linear.controller import LinearController
 from intervalq.controllers.policy import Policy
-from intervalq.models.arrays import Floats
+from intervalq.models.arrays import Floats, Integers, Record
 from intervalq.models.design.bank import Axis
 from intervalq.models.design.filter_model import GUSTS
-from intervalq.models.kernels import kernel
+from intervalq.models.design.tuning import Integrity
+from intervalq.models.kernels import in_place, kernel
 from intervalq.models.problem import DEVIATIONS, discretize
-
-WINDOW_SECONDS = 1.0
-INVERSION_SIGMAS = 5.5  # A normal error passes this once in 26 million frames, or 1,400 hours at 5 Hz.
-RESIDUAL_SIGMAS = 4.5
+from intervalq.models.wind import LINEAR_GUSTS
 
 
-class Roll(NamedTuple):
-    """One axis's design model for the motions, and the memory of its errors.
+class Window(NamedTuple):
+    """One axis's design model for the motions, and its `errors` and their `covariances` in each recent frame.
 
-    `step` maps the motions, the channels, the gusts and a constant acceleration to the next motions. `allowed` is how
-    far the bounded mismatch can move each motion in one window, and `usual` is its covariance if it is random.
+    `step` maps the `inputs` of the latest frame to the next motions: they are the motions, the channels, the gusts
+    and a constant acceleration. `allowed` is how far the bounded mismatch can move each motion in one window, and
+    `usual` is its covariance if it is random. `predicted` is the controller's state, had the model been right.
     """
 
-    first: int
+    rows: Integers
     step: Floats
     allowed: Floats
     usual: Floats
@@ -41,109 +39,121 @@ class Roll(NamedTuple):
 
 
 class Monitor:
-    """The two tests for one axis."""
+    """The two tests for the axis whose motions are the `rows` of the rigid-body state."""
 
-    def __init__(self, first: int, axis: Axis, controller: LinearController, policy: Policy, mismatch: Floats) -> None:
-        dt, n = controller.problem.dt, len(controller.state_names)
-        window = max(round(WINDOW_SECONDS / dt), 1)
-        A, B = discretize(axis.model[:, :4], np.hstack([axis.model[:, 4:], np.eye(4)]), dt)
-        moved = [np.linalg.matrix_power(A, k) @ B[:, -4:] * mismatch for k in range(window)]
+    def __init__(self, rows: Integers, axis: Axis, policy: Policy, mismatch: Floats, settings: Integrity) -> None:
+        controller, m = policy.controller, axis.motions
+        frames = max(round(settings.window_seconds / controller.problem.dt), 1)
+        A, B = discretize(axis.A, np.hstack([axis.B, axis.G, np.eye(m)]), controller.problem.dt)
+        moved = [B[:, -m:] * mismatch]
+        for _ in range(frames - 1):
+            moved.append(A @ moved[-1])
         held = np.sum(moved, axis=0) / DEVIATIONS
-        self._policy = policy
-        self._roll = Roll(
-            first=first,
+        self._policy, self._settings = policy, settings
+        self._window = Window(
+            rows=rows,
             step=np.hstack([A, B]),
             allowed=np.abs(moved).sum(axis=(0, 2)),
             usual=held @ held.T,
             cost=np.array(controller.quadratic.P),
-            inputs=np.zeros(4 + B.shape[1]),
-            errors=np.zeros((window, 4)),
-            covariances=np.zeros((window, 4, 4)),
-            predicted=np.zeros(n),
+            inputs=np.zeros(m + B.shape[1]),
+            errors=np.zeros((frames, m)),
+            covariances=np.zeros((frames, m, m)),
+            predicted=np.zeros(len(controller.state_names)),
         )
         self.reset()
 
     def reset(self) -> None:
-        self._roll.inputs[0] = math.nan
-        self._roll.errors[:] = self._roll.covariances[:] = 0
+        self._window.inputs[:] = math.nan
+        self._window.errors[:] = self._window.covariances[:] = 0
 
-    def step(
-        self, x: Floats, P: Floats, P_prior: Floats, now: Floats, offset: Floats, state: Floats
-    ) -> tuple[bool, bool]:
+    def step(self, course: Record, x: Floats, corrections: Floats, state: Floats) -> tuple[bool, bool]:
         """Whether the residual test fires, and whether the intervals are inverted.
 
-        `x` and the covariances are the filter's, `now` holds the motions and channels about the trim, `offset` is the
-        known acceleration, and `state` is what the controller is given.
+        `x` is the filter's state, and `corrections` the covariance of its latest correction. `state` is what the
+        controller is given.
         """
-        strayed, gap, margin, cost = _roll(self._roll, x, P, P_prior, now, offset, state)
+        strayed, gap, deviation, cost = _test(self._window, course, x, corrections, self._settings.residual_sigmas)
+        margin = self._settings.inversion_sigmas * deviation
         # The quadratic parts are cheap, and only a gap in them is worth a search of the bounds.
         if gap <= margin:
             return strayed, False
-        measured, predicted = self._policy.interval(state), self._policy.interval(self._roll.predicted)
+        low, high = self._policy.interval(state)
+        predicted_low, predicted_high = self._policy.interval(self._window.predicted)
         # Where limits bind, the value is steeper than its quadratic part, and so is the effect of noise on it.
-        steeper = max(1.0, -min(measured[1], predicted[1]) / cost)
-        return strayed, max(measured[0] - predicted[1], predicted[0] - measured[1]) > margin * steeper
+        steeper = max(1.0, -min(high, predicted_high) / cost)
+        return strayed, max(low - predicted_high, predicted_low - high) > margin * steeper
 
 
 @kernel
-def _roll(
-    r: Roll, x: Floats, P: Floats, P_prior: Floats, now: Floats, offset: Floats, state: Floats
-) -> tuple[bool, float, float, float]:
-    """The residual test, the gap between the two states' quadratic costs, its margin, and the larger cost."""
-    size, window = len(now), len(r.errors)
-    if not math.isnan(r.inputs[0]):
-        for j in range(4, size):
-            r.inputs[j] = (r.inputs[j] + now[j]) / 2
-        for i in range(4):
-            for age in range(window - 1):
-                r.errors[age, i] = r.errors[age + 1, i]
-                for j in range(4):
-                    r.covariances[age, i, j] = r.covariances[age + 1, i, j]
-            r.errors[-1, i] = now[i]
-            for j in range(len(r.inputs)):
-                r.errors[-1, i] -= r.step[i, j] * r.inputs[j]
-            # On the right model, a frame's error is the filter's correction, which is white with this covariance.
-            for j in range(4):
-                r.covariances[-1, i, j] = P_prior[r.first + i, r.first + j] - P[r.first + i, r.first + j]
-    for j in range(len(r.inputs)):
-        r.inputs[j] = now[j] if j < size else x[GUSTS + j - size] if j < size + 3 else offset[j - size - 3]
-
-    # Rows 0 to 3 hold the rolled covariance, and row 4 the rolled error.
-    rolled, half = np.zeros((5, 4)), np.zeros((5, 4))
-    for age in range(window):
-        for i in range(5):
-            for j in range(4):
-                half[i, j] = 0.0
-                for k in range(4):
-                    half[i, j] += rolled[i, k] * r.step[j, k]
-        for j in range(4):
-            rolled[4, j] = half[4, j] + r.errors[age, j]
-            for i in range(4):
-                rolled[i, j] = r.covariances[age, i, j]
-                for k in range(4):
-                    rolled[i, j] += r.step[i, k] * half[k, j]
-
-    strayed = False
-    for i in range(len(state)):
-        r.predicted[i] = state[i] - (rolled[4, i] if i < 4 else 0.0)
-    for i in range(4):
-        strayed |= abs(rolled[4, i]) > r.allowed[i] + RESIDUAL_SIGMAS * math.sqrt(max(rolled[i, i], 0.0))
+def _test(w: Window, course: Record, x: Floats, corrections: Floats, sigmas: float) -> tuple[bool, float, float, float]:
+    """The residual test, the gap between the two states' quadratic costs, its deviation, and the larger cost."""
+    _remember(w, course, x, corrections)
+    error, covariance = _roll(w)
+    m, n, state, strayed = len(error), len(w.predicted), course.given, False
+    for i in range(n):
+        w.predicted[i] = state[i] - (error[i] if i < m else 0.0)
+    for i in range(m):
+        strayed |= abs(error[i]) > w.allowed[i] + sigmas * math.sqrt(max(covariance[i, i], 0.0))
     # The two costs share nearly all their uncertainty: their difference is exactly `slope` times the error.
-    slope, measured, predicted = half[0], 0.0, 0.0
-    slope[:] = 0.0
-    for i in range(len(state)):
-        for j in range(len(state)):
-            measured += state[i] * r.cost[i, j] * state[j]
-            predicted += r.predicted[i] * r.cost[i, j] * r.predicted[j]
-            if i < 4:
-                slope[i] += r.cost[i, j] * (state[j] + r.predicted[j])
-    variance = 0.0
-    for i in range(4):
-        for j in range(4):
-            variance += slope[i] * (rolled[i, j] + r.usual[i, j]) * slope[j]
-    return (
-        strayed,
-        abs(measured - predicted),
-        INVERSION_SIGMAS * math.sqrt(max(variance, 0.0)),
-        max(measured, predicted),
-    )
+    slope, measured, predicted, variance = np.zeros(m), 0.0, 0.0, 0.0
+    for i in range(n):
+        for j in range(n):
+            measured += state[i] * w.cost[i, j] * state[j]
+            predicted += w.predicted[i] * w.cost[i, j] * w.predicted[j]
+            if i < m:
+                slope[i] += w.cost[i, j] * (state[j] + w.predicted[j])
+    for i in range(m):
+        for j in range(m):
+            variance += slope[i] * (covariance[i, j] + w.usual[i, j]) * slope[j]
+    return strayed, abs(measured - predicted), math.sqrt(max(variance, 0.0)), max(measured, predicted)
+
+
+@in_place
+def _remember(w: Window, course: Record, x: Floats, corrections: Floats) -> None:
+    """Move the window on by a frame."""
+    m = len(w.rows)
+    size = len(w.inputs) - LINEAR_GUSTS - m
+    if not math.isnan(w.inputs[0]):
+        for j in range(m, size):
+            w.inputs[j] = (w.inputs[j] + course.now[j]) / 2
+        for i in range(m):
+            for age in range(len(w.errors) - 1):
+                w.errors[age, i] = w.errors[age + 1, i]
+                for j in range(m):
+                    w.covariances[age, i, j] = w.covariances[age + 1, i, j]
+            w.errors[-1, i] = course.now[i]
+            for j in range(len(w.inputs)):
+                w.errors[-1, i] -= w.step[i, j] * w.inputs[j]
+            # On the right model, a frame's error is the filter's correction, which is white.
+            for j in range(m):
+                w.covariances[-1, i, j] = corrections[w.rows[i], w.rows[j]]
+    for j in range(size):
+        w.inputs[j] = course.now[j]
+    for g in range(LINEAR_GUSTS):
+        w.inputs[size + g] = x[GUSTS + g]
+    for i in range(m):
+        w.inputs[size + LINEAR_GUSTS + i] = course.used_offset[i]
+
+
+@kernel
+def _roll(w: Window) -> tuple[Floats, Floats]:
+    """The error that the window's frames have left together, and its covariance."""
+    m = len(w.rows)
+    error, covariance, moved, half = np.zeros(m), np.zeros((m, m)), np.zeros(m), np.zeros((m, m))
+    for age in range(len(w.errors)):
+        for j in range(m):
+            moved[j] = 0.0
+            for k in range(m):
+                moved[j] += w.step[j, k] * error[k]
+            for i in range(m):
+                half[i, j] = 0.0
+                for k in range(m):
+                    half[i, j] += covariance[i, k] * w.step[j, k]
+        for j in range(m):
+            error[j] = moved[j] + w.errors[age, j]
+            for i in range(m):
+                covariance[i, j] = w.covariances[age, i, j]
+                for k in range(m):
+                    covariance[i, j] += w.step[i, k] * half[k, j]
+    return error, covariance

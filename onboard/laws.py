@@ -1,4 +1,4 @@
-"""Each scenario's controllers, made ready to fly."""
+"""Each scenario's controllers, checked against their bank and made ready to fly."""
 
 from dataclasses import dataclass, replace
 
@@ -10,7 +10,9 @@ from intervalq.controllers.linear.controller import LinearController
 from intervalq.models import airframe as af
 from intervalq.models.arrays import Floats
 from intervalq.models.atmosphere import true_per_equivalent
-from intervalq.models.design.bank import AXES, Advice, Bank, Scenario, Trim
+from intervalq.models.design.bank import AXES, LATERAL, LONGITUDINAL, STALL, Advice, Bank, Scenario, Trim
+from intervalq.models.design.ties import own_faults, scenario_faults
+from intervalq.models.design.tuning import Tuning
 from intervalq.models.errors import InputError
 from intervalq.onboard.axis import AxisPilot
 from intervalq.onboard.stall import StallPilot
@@ -18,13 +20,13 @@ from intervalq.onboard.stall import StallPilot
 
 @dataclass(frozen=True, eq=False)
 class ControlLaw:
-    """Both axes of one scenario, about a trim at the true `speed` and the equivalent `airspeed`.
+    """The axes of one scenario, about a trim at the true `speed` and the equivalent `airspeed`.
 
-    `idle_probe` is the probe of each surface that neither axis uses: only by moving it can the filter find that it
-    works after all. A scenario with no controllers of its own has `borrowed` the nearest one's.
+    `idle_probe` is the probe of each surface that no axis uses: only by moving it can the filter find that it works
+    after all. A scenario with no controllers of its own has `borrowed` the nearest one's.
     """
 
-    pilots: tuple[AxisPilot, ...]
+    pilots: dict[str, AxisPilot]
     trim: Trim
     speed: float
     airspeed: float
@@ -33,17 +35,27 @@ class ControlLaw:
     stall: StallPilot | None
     borrowed: bool = False
 
+    def engage(self) -> None:
+        """Take over from another law at the next step."""
+        for pilot in self.pilots.values():
+            pilot.engage()
+        if self.stall:
+            self.stall.active = False
+
     def straight_bank(self, speed: float) -> float:
         """The bank at which this aircraft does not turn."""
-        point = self.pilots[1].point
-        return float(point[af.BANK - 4] - speed * (self.trim.state[af.R] + point[af.R - 4]) / af.GRAVITY)
+        lateral = self.pilots[LATERAL]
+        return lateral.set_point("bank") - speed * float(self.trim.state[af.R] + lateral.set_point("r")) / af.GRAVITY
 
 
-def control_laws(bank: Bank, database: Database) -> list[ControlLaw]:
+def control_laws(bank: Bank, database: Database, tuning: Tuning) -> list[ControlLaw]:
     """One for each scenario of the bank, in its order."""
-    own = {i: law for i, scenario in enumerate(bank.scenarios) if (law := _own_law(bank, scenario, database))}
+    _refuse(own_faults(bank), database)
+    own = {i: law for i in range(len(bank.scenarios)) if (law := _own_law(bank, i, database, tuning))}
     if 0 not in own:
-        raise InputError(f'{database.path}: "{bank.name}" has no controllers for the healthy aircraft. See `inspect`.')
+        raise InputError(
+            f'{database.path}: "{bank.name}" has no controllers for the healthy aircraft. Synthesize it again.'
+        )
     scaled = bank.signatures / bank.tolerance
 
     def borrow(index: int) -> ControlLaw:
@@ -52,31 +64,36 @@ def control_laws(bank: Bank, database: Database) -> list[ControlLaw]:
     return [own.get(i) or borrow(i) for i in range(len(bank.scenarios))]
 
 
-def _own_law(bank: Bank, scenario: Scenario, database: Database) -> ControlLaw | None:
-    found = [database.controllers.get(scenario.controllers.get(axis, "")) for axis in AXES]
-    controllers = [controller for controller in found if isinstance(controller, LinearController)]
+def _refuse(faults: list[str], database: Database) -> None:
+    if faults:
+        raise InputError(f"{database.path}: {faults[0]}. It is not flown. Synthesize the database again.")
+
+
+def _own_law(bank: Bank, index: int, database: Database, tuning: Tuning) -> ControlLaw | None:
+    scenario = bank.scenarios[index]
+    found = {axis: database.controllers.get(scenario.controllers.get(axis, "")) for axis in AXES}
+    controllers = {axis: each for axis, each in found.items() if isinstance(each, LinearController)}
     if scenario.trim is None or scenario.advice is None or len(controllers) < len(AXES):
         return None
+    _refuse(scenario_faults(bank, index, {axis: each.problem for axis, each in controllers.items()}), database)
     speed, altitude = scenario.trim.state[[af.SPEED, af.ALTITUDE]].tolist()
-    used = np.vstack([scenario.axes[axis].patterns for axis in AXES]).any(axis=0)
+    used = np.vstack([axis.patterns for axis in scenario.axes.values()]).any(axis=0)
+    states = controllers[LONGITUDINAL].problem.states
+    highest_alpha = float(scenario.trim.state[af.ALPHA] + states.high[states.names.index("alpha")])
+    stall = _stall_controller(bank, scenario, database)
     return ControlLaw(
-        pilots=tuple(AxisPilot(bank, scenario, number, controller) for number, controller in enumerate(controllers)),
+        pilots={axis: AxisPilot(bank, scenario, axis, each, tuning) for axis, each in controllers.items()},
         trim=scenario.trim,
         speed=speed,
         airspeed=speed / true_per_equivalent(altitude),
         advice=scenario.advice,
         idle_probe=np.where(used, 0.0, bank.assumptions.probe),
-        stall=_stall_pilot(
-            bank, scenario, database, scenario.trim.state[af.ALPHA] + controllers[0].problem.high[af.ALPHA]
-        ),
+        stall=stall and StallPilot(stall, bank.airframe, highest_alpha, tuning.steering.recovered, bank.dt),
     )
 
 
-def _stall_pilot(bank: Bank, scenario: Scenario, database: Database, limit: float) -> StallPilot | None:
-    """With the scenario's own stall controller, or else that of another severity of the same failure."""
+def _stall_controller(bank: Bank, scenario: Scenario, database: Database) -> CellController | None:
+    """The scenario's own, or else that of another severity of the same failure."""
     family = (other for other in bank.scenarios if other.failure.family == scenario.failure.family)
-    for other in scenario, *family:
-        controller = database.controllers.get(other.controllers.get("stall", ""))
-        if isinstance(controller, CellController):
-            return StallPilot(controller, bank.airframe, float(limit), bank.dt)
-    return None
+    found = (database.controllers.get(other.controllers.get(STALL, "")) for other in (scenario, *family))
+    return next((controller for controller in found if isinstance(controller, CellController)), None)

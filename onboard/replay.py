@@ -14,7 +14,7 @@ from intervalq.models.arrays import Floats, Integers
 from intervalq.models.design.bank import Bank, choose_bank
 from intervalq.models.errors import InputError
 from intervalq.onboard.autopilot import Autopilot
-from intervalq.onboard.status import Event, Kind
+from intervalq.onboard.events import Event, Kind
 
 _SAME_TIME = 0.02  # As a share of a frame.
 
@@ -54,7 +54,7 @@ class Replay:
             "seconds_selected": {
                 name: round(s, 6) for name, s in zip(self.bank.names, held.tolist(), strict=False) if s
             },
-            "events": [event._asdict() for event in self.events],
+            "events": [event.row() for event in self.events],
             "notes": self.notes,
         }
 
@@ -84,13 +84,13 @@ def replay(
     time = np.concatenate([times for times, _, _ in frames])
     selections, row = np.zeros(len(time), dtype=np.int64), 0
     parameters, variances = np.zeros((2, len(time), len(bank.parameters)))
-    # A sensor that the log never had is in the notes, and is no fault.
-    never = tuple(f"The {sensor} sensor " for sensor in record.absent)
     for times, readings, applied in frames:
         autopilot.reset(applied[0])
         for now, z, given in zip(times.tolist(), readings, applied, strict=True):
             raised = autopilot.step(z, applied=given).events
-            events += [event._replace(time=round(now, 6)) for event in raised if not event.message.startswith(never)]
+            # A sensor that the log never had is in the notes, and is no fault.
+            real = (e for e in raised if not (e.kind is Kind.SENSOR and e.subject in record.absent))
+            events += [event._replace(time=round(now, 6)) for event in real]
             ekf, selections[row] = autopilot.observer.filter, autopilot.observer.selector.selected
             parameters[row], variances[row] = ekf.x[ekf.parameters], ekf.P.diagonal()[ekf.parameters]
             row += 1

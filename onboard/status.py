@@ -1,11 +1,11 @@
 """What the autopilot says about each step."""
 
+from collections.abc import Collection
 from enum import StrEnum
-from typing import NamedTuple
 
 
 class Status(StrEnum):
-    """`CERTIFIED`, or the first reason why the step is not. The action is then a best effort."""
+    """`CERTIFIED`, or why the step is not, with the gravest reason first. The action is then a best effort."""
 
     CERTIFIED = "certified"
     SENSOR_FAULT = "a sensor is out or in doubt"
@@ -24,21 +24,9 @@ class Status(StrEnum):
     BEST_EFFORT = "the controller's standing is best effort"
 
 
-class Kind(StrEnum):
-    """What an event is about."""
-
-    CHANGE = "change"
-    SWITCH = "switch"
-    INVERSION = "inversion"
-    RESIDUAL = "residual"
-    UNKNOWN = "unknown"
-    SENSOR = "sensor"
-    STALL = "stall"
+_RANKS = {status: rank for rank, status in enumerate(Status)}  # The lower, the graver.
 
 
-class Event(NamedTuple):
-    """A switch or a warning, `time` seconds after the first step."""
-
-    time: float
-    kind: Kind
-    message: str
+def gravest(reasons: Collection[Status]) -> Status:
+    """The status of a step that has these reasons against it."""
+    return min(reasons, key=_RANKS.__getitem__) if reasons else Status.CERTIFIED

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from intervalq.controllers.base import Answers
 from intervalq.models.arrays import Floats
 from intervalq.models.errors import InputError
-from intervalq.onboard.status import Event, Kind
+from intervalq.onboard.events import Cause, Event
 
 
 class BoundsOnQ(Protocol):
@@ -44,12 +44,10 @@ class ValueMonitor:
         ahead = self._controller.query(after)
         bounds = np.concatenate([ahead.lower, ahead.upper])
         if not np.isfinite([*predicted, *bounds, reward]).all():
-            return Event(time, Kind.UNKNOWN, "the step is not finite, or lies where the controller has no bounds")
+            return Event(time, Cause.NO_BOUNDS)
         measured = reward + self._controller.discount * bounds
         if max(predicted[0] - measured[1], measured[0] - predicted[1]) <= self._margin + 1e-9 * np.abs(predicted).max():
             return None
-        message = (
-            f"interval inversion: the step was predicted to be worth {predicted[0]:.5g} to {predicted[1]:.5g}, "
-            f"and was worth {measured[0]:.5g} to {measured[1]:.5g}"
+        return Event(
+            time, Cause.STEP_INVERTED, figures={"predicted": predicted.tolist(), "measured": measured.tolist()}
         )
-        return Event(time, Kind.INVERSION, message)

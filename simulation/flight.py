@@ -8,7 +8,8 @@ import numpy as np
 
 from intervalq.models.arrays import Floats, Integers
 from intervalq.models.design.bank import Bank
-from intervalq.onboard.status import Event, Kind, Status
+from intervalq.onboard.events import Event, Kind
+from intervalq.onboard.status import Status
 from intervalq.simulation.plant import TRUTH
 from intervalq.simulation.trial import Trial
 
@@ -104,5 +105,5 @@ class Flight:
             "switches": len(self.switches),
             "warnings": len(self.warnings),
             "certified_share": float(np.mean(self.statuses == 0)),
-            "events": [event._asdict() for event in self.events],
+            "events": [event.row() for event in self.events],
         }

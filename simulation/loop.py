@@ -7,10 +7,10 @@ import numpy as np
 
 from intervalq.controllers.database import Database
 from intervalq.models.design.bank import Bank, choose_bank
-from intervalq.models.design.filter_model import GUSTS
+from intervalq.models.design.filter_model import GUSTS, PARAMETERS
 from intervalq.models.failures import HEALTHY, Failure, damage
 from intervalq.onboard.autopilot import Autopilot, Command
-from intervalq.onboard.status import Event
+from intervalq.onboard.events import Event
 from intervalq.simulation.flight import STATUSES, Flight
 from intervalq.simulation.loss import UNRECOVERED, Judge
 from intervalq.simulation.nearest import right_models
@@ -63,7 +63,7 @@ def fly(
         stall -= earlier * np.array([strike.progress(t) for t in time.tolist()]) if earlier else 0
     truth, measurements = np.zeros((frames, len(TRUTH))), np.zeros((frames, len(TRUTH) - 2))
     commands, choices = np.zeros((frames, len(autopilot.effectors))), np.zeros((frames, 2), dtype=np.int64)
-    estimates, variances = np.zeros((2, frames, GUSTS + 3 + len(bank.parameters)))
+    estimates, variances = np.zeros((2, frames, PARAMETERS + len(bank.parameters)))
     events: list[Event] = []
     frame, loss, kept = 0, "", estimates.shape[1]
     for frame, (now, wanted_bank, stall_alpha) in enumerate(

@@ -4,7 +4,6 @@ import math
 
 from intervalq.models.airframe import GRAVITY, Airframe
 from intervalq.models.arrays import Floats
-from intervalq.models.atmosphere import atmosphere, true_per_equivalent
 
 MAX_BANK = math.radians(60)
 MAX_SIDESLIP = math.radians(20)
@@ -34,7 +33,6 @@ class Judge:
             return "load factor outside -1 to 2.5 g"
         if not altitude > 0:
             return "ground contact"
-        limit = self._airframe.max_airspeed * true_per_equivalent(altitude)
-        if not airspeed <= min(limit, self._airframe.max_mach * atmosphere(altitude)[1]):
+        if not airspeed <= self._airframe.fastest(altitude):
             return "overspeed"
         return UNRECOVERED if self.stalled_for >= STALL_SECONDS else ""

@@ -7,12 +7,14 @@ import numpy as np
 
 from intervalq.controllers.base import Standing
 from intervalq.controllers.database import Database
-from intervalq.models.design.bank import AXES, Bank, choose_bank
-from intervalq.models.design.uncertainty import Design
+from intervalq.identification.online.belief import belief
+from intervalq.models.design.bank import Bank, Goals, choose_bank
+from intervalq.models.design.point import MISMATCH, DesignPoint
+from intervalq.models.design.tuning import DEFAULT_TUNING
 from intervalq.models.failures import damage
 from intervalq.onboard.autopilot import Autopilot, Command
-from intervalq.onboard.axis import BITS
 from intervalq.onboard.laws import ControlLaw, control_laws
+from intervalq.onboard.probe import new_probe
 from intervalq.onboard.status import Status
 from intervalq.simulation.loop import fly
 from intervalq.simulation.trial import Strike, Trial
@@ -42,14 +44,13 @@ def margins(database: Database, condition: str | None = None, seed: int = 1) -> 
     """The margins of each scenario that has controllers of its own."""
     bank = choose_bank(database.banks, condition)
     autopilot, found = Autopilot(database, bank.name), []
-    for index, law in enumerate(control_laws(bank, database)):
+    for index, law in enumerate(control_laws(bank, database, DEFAULT_TUNING)):
         if not law.borrowed:
-            controllers = [pilot.policy.controller for pilot in law.pilots]
             scenario, banks = bank.scenarios[index], (0.0, bank.assumptions.bank, -bank.assumptions.bank)
             found.append(
                 Margins(
                     scenario.name,
-                    {axis: controller.standing for axis, controller in zip(AXES, controllers, strict=True)},
+                    {axis: pilot.policy.controller.standing for axis, pilot in law.pilots.items()},
                     _inside(bank, index, law, seed),
                     tuple(_hand_over(autopilot, index, law, angle, seed + i) for i, angle in enumerate(banks)),
                 )
@@ -58,30 +59,28 @@ def margins(database: Database, condition: str | None = None, seed: int = 1) -> 
 
 
 def _inside(bank: Bank, index: int, law: ControlLaw, seed: int) -> dict[float, float]:
-    scenario, problems = bank.scenarios[index], tuple(pilot.policy.controller.problem for pilot in law.pilots)
-    damaged, axes = damage(bank.airframe, scenario.failure), tuple(scenario.axes[axis] for axis in AXES)
-    design = Design(
-        bank.airframe, damaged, np.array(bank.signatures[index]), law.trim, axes, problems, bank.assumptions
+    scenario, problems = bank.scenarios[index], {axis: p.policy.controller.problem for axis, p in law.pilots.items()}
+    damaged, signature = damage(bank.airframe, scenario.failure), np.array(bank.signatures[index])
+    point = DesignPoint(bank.airframe, damaged, signature, law.trim, scenario.axes, problems, bank.assumptions)
+    bound = np.concatenate(
+        [s.bound for problem in problems.values() for s in problem.disturbances if s.name == MISMATCH]
     )
-    bound = np.concatenate([s.bound for problem in problems for s in problem.disturbances if s.name == "mismatch"])
     # The bound itself came from the seed 0.
-    return {scale: float((np.abs(design.mismatch(seed + 1, scale)) <= bound).all(axis=1).mean()) for scale in SCALES}
+    samples = {scale: np.hstack(list(point.mismatch(seed + 1, scale).values())) for scale in SCALES}
+    return {scale: float((np.abs(rows) <= bound).all(axis=1).mean()) for scale, rows in samples.items()}
 
 
 def _hand_over(autopilot: Autopilot, index: int, law: ControlLaw, angle: float, seed: int) -> float | None:
     bank = autopilot.bank
     inside: list[bool] = []
-    signature, still = np.array(bank.signatures[index]), np.zeros(len(bank.airframe.effectors), complex)
+    signature, still = np.array(bank.signatures[index]), new_probe(bank.airframe)
 
     def try_to_take_over(time: float, command: Command) -> None:
         if time > _STRIKE_TIME - bank.dt / 2 and all(inside):
-            reasons = 0
-            for pilot, goal in zip(law.pilots, (0.0, angle), strict=True):
-                pilot.engage()
-                reasons |= pilot.step(
-                    autopilot.observer.filter, signature, 0.0, goal, still, 0.0, False, command.action.copy()
-                )
-            inside.append(not reasons & BITS[Status.OUTSIDE])
+            law.engage()
+            known, goals = belief(autopilot.observer.filter, signature), Goals(bank=angle)
+            reasons = [pilot.step(known, goals, still, False, command.action.copy()) for pilot in law.pilots.values()]
+            inside.append(not any(Status.OUTSIDE in own for own in reasons))
 
     strike = Strike(_STRIKE_TIME, bank.scenarios[index].failure)
     trial = Trial(bank.name, (strike,), seed, bank.assumptions.gust_sigma, ((0.0, angle),), seconds=LONGEST_DELAY)

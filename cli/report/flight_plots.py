@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from intervalq.cli.report.plots import BLUE, GREEN, GREY, ORANGE, RED, label
-from intervalq.onboard.status import Kind
+from intervalq.onboard.events import Kind
 
 if TYPE_CHECKING:
     from intervalq.simulation.flight import Flight

@@ -20,7 +20,7 @@ from intervalq.models.files.writes import check_output, first_bytes, replacing
 from intervalq.synthesis.versions import release
 
 if TYPE_CHECKING:
-    from intervalq.simulation.campaign.statistics import Campaign, Estimate
+    from intervalq.simulation.campaign.statistics import Campaign, Statistic
     from intervalq.simulation.flight import Flight
 
 PLOTTED = 4
@@ -96,7 +96,7 @@ def _heading(key: str) -> str:
     return re.sub(r" (m|deg)$", r" (\1)", key.replace("_", " "))
 
 
-def _interval(estimate: "Estimate", figure: str) -> tuple[str, str]:
+def _interval(estimate: "Statistic", figure: str) -> tuple[str, str]:
     """An estimate and its interval in words. A figure that names no unit is a share."""
     if math.isnan(estimate.value):
         return "-", ""

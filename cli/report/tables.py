@@ -40,7 +40,7 @@ def all_tables(database: Database, flights: "Sequence[Flight]", campaigns: "Sequ
     """Every table that has rows, by name, the most particular first."""
     tables = {f"flight-{number}": flight_table(flight) for number, flight in enumerate(flights, 1)}
     rows = {"flights": [{"flight": n} | _scalars(flight.summary()) for n, flight in enumerate(flights, 1)]}
-    rows["events"] = [{"flight": n} | e._asdict() for n, flight in enumerate(flights, 1) for e in flight.events]
+    rows["events"] = [{"flight": n} | e.row() for n, flight in enumerate(flights, 1) for e in flight.events]
     for number, campaign in enumerate(campaigns, 1):
         rows[f"campaign-{number}-runs"] = run_rows(campaign)
         rows[f"campaign-{number}-statistics"] = [

@@ -9,7 +9,7 @@ from intervalq.identification.identify.log_filter import BIAS, OFFSET, UNKNOWN, 
 from intervalq.identification.identify.unknowns import Unknowns
 from intervalq.identification.logs import MIN_ROWS, Log, sampled
 from intervalq.models import airframe as af
-from intervalq.models.actuators import HALF_STEPS, actuator_limits, drive, settled
+from intervalq.models.actuators import drive, settled
 from intervalq.models.airframe import Airframe, Role
 from intervalq.models.arrays import Floats
 from intervalq.models.atmosphere import atmosphere
@@ -171,9 +171,8 @@ def _positioned(piece: Log, airframe: Airframe, idle: Floats) -> Log:
     if not any(piece.commanded):
         return piece
     commands, intervals = sampled(piece.time, piece.effectors, piece.time, idle), np.diff(piece.time)
-    limits, state = actuator_limits(airframe), settled(airframe, commands[0], float(np.median(intervals)))
-    reached, path = commands.copy(), np.zeros((HALF_STEPS + 1, len(idle)))
+    actuators, reached = settled(airframe, commands[0], float(np.median(intervals))), commands.copy()
     for row, dt in enumerate(intervals.tolist()):
-        drive(limits, airframe.surface_count, state, commands[row], dt, path)
-        reached[row + 1] = path[-1]
+        drive(actuators, commands[row], dt)
+        reached[row + 1] = actuators.path[-1]
     return replace(piece, effectors=np.where(piece.commanded, reached, piece.effectors), commanded=(False,) * len(idle))

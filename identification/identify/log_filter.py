@@ -10,10 +10,14 @@ from intervalq.identification.identify.unknowns import Unknowns
 from intervalq.identification.logs import Log, sampled
 from intervalq.models import airframe as af
 from intervalq.models.arrays import Floats, Integers
-from intervalq.models.design.filter_model import BIASES, GUSTS, PARAMETERS, observation, transition
-from intervalq.models.dynamics import GAINS, OFFSETS, pack
+from intervalq.models.body import Blend
+from intervalq.models.derivatives import COEFFICIENTS
+from intervalq.models.design.filter_model import BIASES, GUSTS, new_process, new_sight, observation, transition
+from intervalq.models.design.filter_model import PARAMETERS as CHANGE
+from intervalq.models.dynamics import GAINS
 from intervalq.models.errors import InputError
 from intervalq.models.failures import SENSORS
+from intervalq.models.wind import LINEAR_GUSTS
 
 LONGEST_STEP = 0.05  # Of the integration, in seconds.
 MEMORY = 0.5  # Seconds over which errors are summed to size the noise.
@@ -21,11 +25,12 @@ OUTLIER = 6.0  # A reading that is further off than this many deviations is trus
 
 # The state is the motion and the gusts, and then constants: an offset of each coefficient, the sensors' biases, and
 # the unknowns. These slices are of the constants.
-OFFSET = slice(len(OFFSETS))
+PARAMETERS = GUSTS + LINEAR_GUSTS
+OFFSET = slice(len(COEFFICIENTS))
 BIAS = slice(OFFSET.stop, OFFSET.stop + BIASES)
 UNKNOWN = slice(BIAS.stop, None)
 _VANES = [af.BETA, af.ALPHA]
-_MOVED = slice(PARAMETERS, PARAMETERS + len(OFFSETS))
+_MOVED = slice(CHANGE, CHANGE + len(COEFFICIENTS))
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,18 +54,20 @@ class LogFilter(ExtendedKalmanFilter):
     ) -> None:
         super().__init__(PARAMETERS + (len(near) if prior else 0), len(SENSORS))
         self.unknowns, self.near, self.noise, self.idle = unknowns, near, noise, idle
-        self.packed, self._sigma = pack(unknowns.airframe_with(near[UNKNOWN])), np.sqrt(noise.sensors)
+        self.body, self._sigma = Blend([unknowns.airframe_with(near[UNKNOWN])]).body, np.sqrt(noise.sensors)
         mean, sigma = prior or (np.zeros(0), np.zeros(0))
         self.x, self.P = np.pad(mean, (PARAMETERS, 0)), np.diag(np.pad(sigma**2, (PARAMETERS, 0)))
         self.Q, self.H = np.zeros_like(self.P), np.zeros((self.dim_z, self.dim_x))
         # The kernels' arrays, in the layout of the onboard filter.
-        size = PARAMETERS + GAINS + len(idle) + BIASES
-        self._x, self._drift, self._H = np.zeros(size), np.zeros(size), np.zeros((self.dim_z, size))
-        self._F, self._Q, self._expected = np.eye(size), np.zeros((size, size)), np.zeros(self.dim_z)
+        size = CHANGE + GAINS + len(idle) + BIASES
+        self._process, self._sight = new_process(size, unknowns.airframe.span), new_sight(size, self._sigma)
+        self._process.gust_variance[:LINEAR_GUSTS], self._process.drifts[:GUSTS] = noise.gusts, noise.drift
+        self._x, self._F, self._Q = np.zeros(size), self._process.F, self._process.Q
+        self._H, self._expected = self._sight.H, self._sight.expected
         self._x[-BIASES:] = near[BIAS]
         self._wander = np.pad(unknowns.wander, (BIAS.stop, 0))
-        self._by_constant = np.zeros((len(OFFSETS), len(near)))
-        self._by_constant[:, OFFSET] = np.eye(len(OFFSETS))
+        self._by_constant = np.zeros((len(COEFFICIENTS), len(near)))
+        self._by_constant[:, OFFSET] = np.eye(len(COEFFICIENTS))
         self._acting = self._by_constant[:, UNKNOWN][:, : unknowns.squares.stop]
         self._needed, self._allowed, self._score, self._information = np.zeros((4, PARAMETERS + self.dim_z))
 
@@ -103,8 +110,7 @@ class LogFilter(ExtendedKalmanFilter):
 
     def predict_x(self, u: Floats) -> None:
         """`u` holds the effectors at every half step up to the next row."""
-        self._drift[:GUSTS] = self.noise.drift * self._dt
-        transition(*self.packed, self._x, u, self._dt, self.noise.gusts, self._drift, self._F, self._Q)
+        transition(self.body, self._process, self._x, u, self._dt)
         self.x[:PARAMETERS] = self._x[:PARAMETERS]
         by_constant = self._F[:GUSTS, _MOVED] @ self._by_constant
         self.F[:PARAMETERS, :PARAMETERS] = self._F[:PARAMETERS, :PARAMETERS]
@@ -145,7 +151,7 @@ class LogFilter(ExtendedKalmanFilter):
 
     def _correct(self, z: Floats, effective: Floats, installed: Floats, apart: Floats, interval: float) -> None:
         H, sigma, last = self.H, self._sigma, installed.shape[1]
-        observation(*self.packed, self._x, effective, sigma, self._H, self._expected)
+        observation(self.body, self._sight, self._x, np.array([effective, effective]), interval)
         by_constant = self._H[:, _MOVED] @ self._by_constant
         by_constant[:, BIAS], by_constant[:, -last:] = self._H[:, -BIASES:], installed / sigma[:, None]
         H[:, :PARAMETERS], H[:, PARAMETERS:] = self._H[:, :PARAMETERS], by_constant[:, : self.dim_x - PARAMETERS]

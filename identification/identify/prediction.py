@@ -11,7 +11,8 @@ from intervalq.identification.logs import MIN_ROWS, Log
 from intervalq.models import airframe as af
 from intervalq.models.airframe import Airframe
 from intervalq.models.arrays import Floats, Integers
-from intervalq.models.dynamics import GAINS, advance, pack
+from intervalq.models.body import Body, body_of
+from intervalq.models.dynamics import GAINS, advance
 from intervalq.models.kernels import kernel
 
 WINDOW = 30.0
@@ -47,7 +48,7 @@ def _window(airframe: Airframe, delays: Floats, log: Log, first: Floats, idle: F
     def flown(z: Floats) -> Floats:
         moved, offsets = np.split(z * _FREEDOM, [af.ALTITUDE])
         change = np.pad(offsets, (0, GAINS + len(idle) - len(offsets)))
-        return _open_loop(*pack(airframe), first + np.append(moved, 0), path, edges, log.time, change)
+        return _open_loop(body_of(airframe), first + np.append(moved, 0), path, edges, log.time, change)
 
     def misfit(z: Floats, seconds: float) -> Floats:
         errors = ((flown(z) - measured) / _MISFIT)[seen & (log.time <= log.time[0] + seconds)[:, None]]
@@ -61,14 +62,12 @@ def _window(airframe: Airframe, delays: Floats, log: Log, first: Floats, idle: F
 
 
 @kernel
-def _open_loop(
-    body: Floats, table: Floats, jets: Floats, x: Floats, path: Floats, edges: Integers, time: Floats, change: Floats
-) -> Floats:
+def _open_loop(body: Body, x: Floats, path: Floats, edges: Integers, time: Floats, change: Floats) -> Floats:
     states, calm = np.empty((len(time), af.ALTITUDE)), np.zeros((len(path), 3))
     for row in range(len(time)):
         if row:
             inputs = path[edges[row - 1] : edges[row] + 1]
-            advance(body, table, jets, x, inputs, calm, change, time[row] - time[row - 1])
+            advance(body, x, inputs, calm, change, time[row] - time[row - 1])
         for i in range(af.ALTITUDE):
             states[row, i] = x[i]
     return states

@@ -10,7 +10,7 @@ from intervalq.models.aircraft.derivative_table import to_body_axes
 from intervalq.models.airframe import Airframe, Role
 from intervalq.models.arrays import Floats
 from intervalq.models.atmosphere import atmosphere
-from intervalq.models.dynamics import OFFSETS
+from intervalq.models.derivatives import BY_ALPHA, COEFFICIENTS, all_derivatives, place
 from intervalq.models.failures import SENSORS
 
 # Before the log is seen, a derivative's standard deviation is this share of its value, plus the floor given below.
@@ -19,8 +19,6 @@ DOUBT = 0.4
 # that deviation. Without it, smooth recordings bend the derivatives far out of shape to fit what they cannot express.
 WANDER = 0.1
 CRUDE_WANDER = 0.3  # The same for the sideslip's square and the installation.
-_BY_ALPHA = -1  # A column after the table's own, for the angle of attack.
-_COLUMNS = {"a": _BY_ALPHA, "q": af.BY_Q, "u": af.BY_MACH, "b": af.BY_BETA, "p": af.BY_P, "r": af.BY_R}
 _FLOORS = {
     **{"CLa": 0.3, "CDa": 0.2, "Cma": 0.2, "CLq": 2.0, "Cmq": 2.0, "CLu": 0.2, "CDu": 0.02, "Cmu": 0.05},
     **{"CYb": 0.05, "Clb": 0.02, "Cnb": 0.02, "CYp": 0.1, "Clp": 0.05, "Cnp": 0.04, "CYr": 0.3, "Clr": 0.05},
@@ -31,7 +29,7 @@ _PITCH_CONTROLS = {"CL": 0.05, "Cm": 0.05}
 _DELAY = 0.05
 # Sideslip to either side adds these, times its square. A Dutch roll shows them in the pitch axis.
 _SQUARES = {"CDb2": 1.0, "CLb2": 2.0, "Cmb2": 1.0}
-_SQUARE_ROWS = np.eye(len(OFFSETS))[:, [af.DRAG, af.LIFT, af.PITCHING]]
+_SQUARE_ROWS = np.eye(len(COEFFICIENTS))[:, [af.DRAG, af.LIFT, af.PITCHING]]
 _ACCELEROMETERS = slice(SENSORS.index("ax"), SENSORS.index("az") + 1)
 
 
@@ -45,14 +43,14 @@ class Unknowns:
 
     def __init__(self, airframe: Airframe) -> None:
         self.airframe, surfaces = airframe, airframe.effectors[: airframe.surface_count]
-        body = np.column_stack([airframe.derivatives(airframe.alpha), airframe.alpha_slopes()])
+        body = all_derivatives(airframe)
         given = to_body_axes(body, -airframe.alpha)
-        entries = {name: (OFFSETS.index(name[:2]), _COLUMNS[name[2]], floor) for name, floor in _FLOORS.items()}
+        entries = {name: (*place(name), floor) for name, floor in _FLOORS.items()}
         for i, surface in enumerate(surfaces):
             for name, floor in (
                 _LATERAL_CONTROLS if surface.role in (Role.ROLL, Role.YAW) else _PITCH_CONTROLS
             ).items():
-                entries[f"{name}_{surface.name}"] = (OFFSETS.index(name), af.BY_SURFACE + i, floor)
+                entries[f"{name}_{surface.name}"] = (COEFFICIENTS.index(name), af.BY_SURFACE + i, floor)
         rows, columns, floors = map(np.array, zip(*entries.values(), strict=True))
         n, m, reach = len(entries), len(surfaces), airframe.span / 4
         others = {f"{s.name}_gain": 0.0 for s in surfaces} | {f"{s.name}_delay_s": _DELAY for s in surfaces} | _SQUARES
@@ -71,13 +69,13 @@ class Unknowns:
         self._basis = to_body_axes(self._basis, airframe.alpha)
         for i in range(m):
             self._basis[n + i, :, af.BY_SURFACE + i] = body[:, af.BY_SURFACE + i]
-        self._controls = body[:, af.BY_SURFACE : _BY_ALPHA]
+        self._controls = body[:, af.BY_SURFACE : BY_ALPHA]
 
     def airframe_with(self, changes: Floats) -> Airframe:
         """The airframe whose derivatives have these changes, at every angle of attack."""
         a, change = self.airframe, np.tensordot(changes[: len(self._basis)], self._basis, 1)
-        table = a.table + change[:, :_BY_ALPHA]
-        table[:, :, af.BY_ONE] += np.outer(a.alphas - a.alpha, change[:, _BY_ALPHA])
+        table = a.table + change[:, :BY_ALPHA]
+        table[:, :, af.BY_ONE] += np.outer(a.alphas - a.alpha, change[:, BY_ALPHA])
         return replace(a, table=table, by_beta_squared=_SQUARE_ROWS @ (self.start + changes)[self.squares])
 
     def coefficient_slopes(self, flow: Floats, surfaces: Floats, moving: Floats) -> Floats:

@@ -4,53 +4,45 @@ import math
 
 import numpy as np
 
-from intervalq.models.arrays import Floats
-from intervalq.models.kernels import kernel
+from intervalq.models.arrays import Floats, Records, fields
+from intervalq.models.design.filter_model import Sight
+from intervalq.models.design.tuning import Screening
+from intervalq.models.kernels import in_place
 
-# A sensor's health.
-SOUND, MISSING, FROZEN, WRONG = range(4)
-FAULTS = ("", "gives no reading", "is frozen", "disagrees with the others")
-
-# Rows of the screen's memory.
-HEALTH, LAST, REPEATS, STRIKES, AGREEMENT, RESIDUAL = range(6)
-
-REPEATS_TO_FREEZE = 3
-MOST_REPEATS = 50
-FRAMES_TO_READMIT = 50
-_WILD = 1e6  # In units of a sensor's noise: not a reading at all.
+SOUND, MISSING, FROZEN, WRONG = range(4)  # A sensor's health.
+_SENSOR = fields("last", "strikes", "residual", health=np.int64, repeats=np.int64, agreements=np.int64)
 
 
-def new_screen(sensors: int) -> Floats:
-    memory = np.zeros((6, sensors))
-    memory[LAST] = np.nan
-    return memory
+def new_screen(sensors: int) -> Records:
+    records = np.zeros(sensors, _SENSOR)
+    records["last"] = np.nan
+    return records
 
 
-@kernel
-def screen(memory: Floats, z: Floats, expected: Floats, sigma: Floats, H: Floats, y: Floats, used: Floats) -> None:
+@in_place
+def screen(sensors: Records, settings: Screening, z: Floats, sight: Sight, y: Floats, used: Floats) -> None:
     """Write the innovations `y`, in units of the noise. A reading that is not `used` gets none, and no row in `H`."""
-    for i in range(len(y)):
-        innovation = (z[i] - expected[i]) / sigma[i]
-        memory[REPEATS, i] = memory[REPEATS, i] + 1 if z[i] == memory[LAST, i] else 0
-        memory[LAST, i] = z[i]
-        memory[STRIKES, i] *= 0.8
-        health, present = memory[HEALTH, i], math.isfinite(innovation) and abs(innovation) < _WILD
-        if health == WRONG:
+    for i in range(len(sensors)):
+        sensor, innovation = sensors[i], (z[i] - sight.expected[i]) / sight.sigma[i]
+        sensor.repeats = sensor.repeats + 1 if z[i] == sensor.last else 0
+        sensor.last = z[i]
+        sensor.strikes *= settings.strike_fading
+        present = math.isfinite(innovation) and abs(innovation) < settings.wild
+        if sensor.health == WRONG:
             if present:
-                memory[RESIDUAL, i] += 0.2 * (innovation**2 - memory[RESIDUAL, i])
-            agrees = present and memory[REPEATS, i] == 0 and memory[RESIDUAL, i] < 3
-            memory[AGREEMENT, i] = memory[AGREEMENT, i] + 1 if agrees else 0
-            health = SOUND if memory[AGREEMENT, i] >= FRAMES_TO_READMIT else WRONG
+                sensor.residual += settings.residual_gain * (innovation**2 - sensor.residual)
+            agrees = present and sensor.repeats == 0 and sensor.residual < settings.agreeing
+            sensor.agreements = sensor.agreements + 1 if agrees else 0
+            sensor.health = SOUND if sensor.agreements >= settings.frames_to_readmit else WRONG
         elif not present:
-            health = MISSING
-        elif memory[REPEATS, i] < REPEATS_TO_FREEZE:
-            health = SOUND
-        elif abs(innovation) > 3 or memory[REPEATS, i] >= MOST_REPEATS:
+            sensor.health = MISSING
+        elif sensor.repeats < settings.repeats_to_suspect:
+            sensor.health = SOUND
+        elif abs(innovation) > settings.moved_on or sensor.repeats >= settings.repeats_to_freeze:
             # A coarse sensor may repeat itself in calm flight. It is frozen once the aircraft has moved on without it.
-            health = FROZEN
-        memory[HEALTH, i] = health
-        used[i] = health == SOUND and memory[REPEATS, i] == 0
+            sensor.health = FROZEN
+        used[i] = sensor.health == SOUND and sensor.repeats == 0
         y[i] = innovation if used[i] else 0.0
         if not used[i]:
-            for j in range(H.shape[1]):
-                H[i, j] = 0.0
+            for j in range(sight.H.shape[1]):
+                sight.H[i, j] = 0.0

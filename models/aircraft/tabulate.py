@@ -13,7 +13,8 @@ from intervalq.models.aircraft.throttle import LEAST_THRUST, Throttle
 from intervalq.models.airframe import GRAVITY, Airframe
 from intervalq.models.arrays import Floats
 from intervalq.models.atmosphere import atmosphere
-from intervalq.models.dynamics import evaluate, pack
+from intervalq.models.body import Body, body_of
+from intervalq.models.dynamics import Vector, evaluate, times
 from intervalq.models.errors import InputError
 from intervalq.models.kernels import kernel
 
@@ -24,17 +25,16 @@ _KINEMATIC_TOLERANCE = 0.04
 
 
 @kernel
-def coefficients(body: Floats, x: Floats, extra: Floats, out: Floats) -> None:
+def coefficients(body: Body, x: Floats, extra: Floats, out: Floats) -> None:
     """Write to `out` the six aerodynamic coefficients that add `extra` to the rates of the state `x`."""
-    mass, area, span, chord = body[0], body[1], body[2], body[3]
-    speed, cos_b, sin_b = x[af.SPEED], math.cos(x[af.BETA]), math.sin(x[af.BETA])
-    load = 0.5 * atmosphere(x[af.ALTITUDE])[0] * speed * speed * area
-    out[af.DRAG] = mass * (speed * extra[af.BETA] * sin_b - extra[af.SPEED] * cos_b) / load
-    out[af.SIDE] = mass * (speed * extra[af.BETA] * cos_b + extra[af.SPEED] * sin_b) / load
-    out[af.LIFT] = -mass * speed * cos_b * extra[af.ALPHA] / load
-    for i in range(3):
-        moment = body[9 + 3 * i] * extra[af.P] + body[10 + 3 * i] * extra[af.Q] + body[11 + 3 * i] * extra[af.R]
-        out[af.ROLLING + i] = moment / (load * (chord if i == 1 else span))
+    rigid, speed, cos_b, sin_b = body.rigid, x[af.SPEED], math.cos(x[af.BETA]), math.sin(x[af.BETA])
+    load = 0.5 * atmosphere(x[af.ALTITUDE])[0] * speed * speed * rigid.area / body.extra.loading
+    out[af.DRAG] = rigid.mass * (speed * extra[af.BETA] * sin_b - extra[af.SPEED] * cos_b) / load
+    out[af.SIDE] = rigid.mass * (speed * extra[af.BETA] * cos_b + extra[af.SPEED] * sin_b) / load
+    out[af.LIFT] = -rigid.mass * speed * cos_b * extra[af.ALPHA] / load
+    moment = times(rigid.inertia, Vector(extra[af.P], extra[af.Q], extra[af.R]))
+    out[af.ROLLING], out[af.YAWING] = moment.x / (load * rigid.span), moment.z / (load * rigid.span)
+    out[af.PITCHING] = moment.y / (load * rigid.chord)
 
 
 def level(airframe: Airframe, alpha: float) -> Floats:
@@ -78,7 +78,7 @@ def _felt(airframe: Airframe, model: RateModel, x: Floats, commands: Floats) -> 
     rates = np.array([model.finite(*case) for case in zip(x, commands, strict=True)])
     felt = np.zeros((len(x), 6))
     for case in zip(x, rates - evaluate(airframe, x, commands)[:, :12], felt, strict=True):
-        coefficients(pack(airframe)[0], *case)
+        coefficients(body_of(airframe), *case)
     return felt, rates
 
 

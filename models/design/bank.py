@@ -2,16 +2,43 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from fractions import Fraction
+from functools import cached_property
+from typing import NamedTuple
 
-from intervalq.models.airframe import Airframe
+import numpy as np
+
+from intervalq.models.airframe import STATE_NAMES, Airframe
 from intervalq.models.arrays import Floats, Integers
 from intervalq.models.errors import InputError
 from intervalq.models.failures import Failure
-from intervalq.models.problem import LinearProblem
 
-# In the order of the rigid-body state, of which each axis has four entries.
-AXES = ("longitudinal", "lateral")
+
+class Goals(NamedTuple):
+    """What set points are aimed at: the changes of true airspeed and sideslip from the trim, the path and the bank."""
+
+    speed: float = 0.0
+    path: float = 0.0
+    beta: float = 0.0
+    bank: float = 0.0
+
+
+class AxisSignals(NamedTuple):
+    """The states that an axis steers, and the `Goals` that it holds. Its effectors depend on the failure."""
+
+    motions: tuple[str, ...]
+    outputs: tuple[str, ...]
+
+    @property
+    def rows(self) -> Integers:
+        """Where the motions are in the rigid-body state."""
+        return np.array([STATE_NAMES.index(name) for name in self.motions])
+
+
+LONGITUDINAL, LATERAL, STALL = "longitudinal", "lateral", "stall"  # What a scenario may have controllers for.
+AXES = {
+    LONGITUDINAL: AxisSignals(("speed", "alpha", "q", "pitch"), ("speed", "path")),
+    LATERAL: AxisSignals(("beta", "p", "r", "bank"), ("beta", "bank")),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +65,7 @@ class Axis:
 
     The axis steers through channels: a surface, or the engines together or against each other. Row `i` of `patterns`
     is what one unit of channel `i` adds to each effector's command, and `orders[i]` is its number of states: 1 for a
-    surface, more for engines. `model` is the continuous `[A B G]` of the axis's four motions, for the channels and the
+    surface, more for engines. `model` is the continuous `[A B G]` of the axis's motions, for the channels and the
     three gusts. `envelope` holds the largest departures of the motions and channels from their set point over which
     the mismatch was sampled.
     """
@@ -47,6 +74,32 @@ class Axis:
     orders: Integers
     model: Floats
     envelope: Floats
+
+    @property
+    def motions(self) -> int:
+        return len(self.model)
+
+    @property
+    def size(self) -> int:
+        """The length of a *point*, which holds the motions and then the channels."""
+        return self.motions + len(self.orders)
+
+    @property
+    def A(self) -> Floats:
+        return self.model[:, : self.motions]
+
+    @property
+    def B(self) -> Floats:
+        return self.model[:, self.motions : self.size]
+
+    @property
+    def G(self) -> Floats:
+        return self.model[:, self.size :]
+
+    @cached_property
+    def slots(self) -> Integers:
+        """Where each entry of a point is among the problem's states, and at the end the number of those."""
+        return np.cumsum([0, *[1] * self.motions, *self.orders])
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,23 +174,11 @@ class Bank:
         assert trim is not None
         return trim
 
-    def verify(self, problems: Mapping[str, LinearProblem]) -> list[str]:
-        """Check, in exact arithmetic, that what the axes of a scenario may command together is within each travel."""
-        broken = []
-        for scenario in self.scenarios:
-            if scenario.trim is None or any(scenario.controllers[axis] not in problems for axis in scenario.axes):
-                continue
-            for i, effector in enumerate(self.airframe.effectors):
-                low = high = Fraction(scenario.trim.commands[i])
-                for name, axis in scenario.axes.items():
-                    problem, slot = problems[scenario.controllers[name]], 4
-                    for j, order in enumerate(axis.orders):
-                        limits, at = (problem.states, slot) if order == 1 else (problem.actions, j)
-                        ends = [Fraction(axis.patterns[j, i]) * Fraction(end[at]) for end in (limits.low, limits.high)]
-                        low, high, slot = low + min(ends), high + max(ends), slot + order
-                if low < effector.low or high > effector.high:
-                    broken.append(f"{self.name}/{scenario.name}: the axes' shares exceed the travel of {effector.name}")
-        return broken
+    def verify(self, problems: Mapping[str, object]) -> list[str]:
+        """Name whatever does not tie the controllers' `problems` to this bank's aircraft and assumptions."""
+        from intervalq.models.design.ties import bank_faults  # It needs numba, and reading a bank does not.
+
+        return bank_faults(self, problems)
 
 
 def choose_bank(banks: Mapping[str, Bank], condition: str | None) -> Bank:

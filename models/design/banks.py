@@ -9,12 +9,12 @@ import numpy as np
 
 from intervalq.models import airframe as af
 from intervalq.models.arrays import Floats
-from intervalq.models.design.axes import NoControl, axis_problems, engine_room
-from intervalq.models.design.bank import AXES, Assumptions, Bank, Scenario, Trim
+from intervalq.models.design.axes import NoControl, Requirements
+from intervalq.models.design.bank import STALL, Assumptions, Bank, Scenario, Trim
 from intervalq.models.design.filter_noise import estimation_sigma
+from intervalq.models.design.point import design_point
 from intervalq.models.design.probing import probe_amplitudes
 from intervalq.models.design.signature import parameter_names, parameter_sizes, signature
-from intervalq.models.design.uncertainty import Design
 from intervalq.models.errors import InputError
 from intervalq.models.failures import Failure, damage
 from intervalq.models.fleet import Condition, Fleet, FleetFile
@@ -71,7 +71,9 @@ def _bank(condition: Condition, settings: FleetFile, usual: Trim, problems: Prob
     scenarios: list[Scenario] = []
     signatures, spreads = [], []
     seen: dict[bytes, str] = {}
-    each = partial(_scenario, condition, settings=settings, usual=usual, assumptions=assumptions, error=error)
+    limits, envelope = settings.limits.values(condition.airspeed), condition.envelope.values(condition.airspeed)
+    needs = Requirements(settings.dt_s, assumptions, limits, envelope, condition.envelope.channels(), error)
+    each = partial(_scenario, condition, usual, needs)
     for failure, (scenario, fit, own) in zip(condition.failures, mapper(each, condition.failures), strict=True):
         first = seen.setdefault((np.round(fit / sizes, 4) + 0.0).tobytes(), failure.name)
         scenarios.append(scenario if first == failure.name else replace(scenario, same_as=first))
@@ -106,29 +108,18 @@ def _spread(healthy: af.Airframe, failure: Failure, near: Trim, fit: Floats) -> 
 
 
 def _scenario(
-    condition: Condition, failure: Failure, settings: FleetFile, usual: Trim, assumptions: Assumptions, error: Floats
+    condition: Condition, usual: Trim, needs: Requirements, failure: Failure
 ) -> tuple[Scenario, Floats, Problems]:
     healthy = condition.airframe
     damaged = damage(healthy, failure)
     try:
-        steady = (
-            usual
-            if damaged is healthy
-            else trim(damaged, condition.altitude, condition.airspeed, usual, engine_room(damaged))
-        )
-        plain = axis_problems(damaged, steady, condition, settings, error)
+        point = design_point(healthy, damaged, usual, needs)
     except (NoTrim, NoControl) as cause:
         reason = f"it has no trim: {cause}" if isinstance(cause, NoTrim) else str(cause)
         return Scenario(failure, reason=reason), signature(healthy, damaged, usual), {}
-    fit = signature(healthy, damaged, steady)
-    axes, undisturbed = zip(*plain.values(), strict=True)
-    robust = Design(healthy, damaged, fit, steady, axes, undisturbed, assumptions).robust_problems()
-    names = {axis: f"{condition.name}/{failure.name}/{axis}" for axis in AXES}
-    problems: Problems = {
-        name: replace(problem, name=name) for name, problem in zip(names.values(), robust, strict=True)
-    }
+    names = {axis: f"{condition.name}/{failure.name}/{axis}" for axis in point.axes}
+    problems: Problems = {names[axis]: replace(problem, name=names[axis]) for axis, problem in point.problems.items()}
     if failure.name in condition.stall_recovery:
-        names["stall"] = name = f"{condition.name}/{failure.name}/stall"
-        problems[name] = stall_problem(name, damaged, steady, settings.dt_s)
-    scenario = Scenario(failure, steady, advise(damaged, steady), dict(zip(AXES, axes, strict=True)), names)
-    return scenario, fit, problems
+        names[STALL] = name = f"{condition.name}/{failure.name}/{STALL}"
+        problems[name] = stall_problem(name, damaged, point.trim, needs.dt)
+    return Scenario(failure, point.trim, advise(damaged, point.trim), point.axes, names), point.signature, problems

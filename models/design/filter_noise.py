@@ -1,6 +1,7 @@
 """How unsure the onboard filter is: at the start, from frame to frame, and once it has settled."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,60 +9,91 @@ from intervalq.models import airframe as af
 from intervalq.models.actuators import HALF_STEPS
 from intervalq.models.airframe import Airframe
 from intervalq.models.arrays import Floats
+from intervalq.models.body import Blend
 from intervalq.models.design.bank import Assumptions, Trim
-from intervalq.models.design.filter_model import BIASED, BIASES, GUSTS, observation, transition
-from intervalq.models.dynamics import pack
+from intervalq.models.design.filter_model import (
+    BIASED,
+    BIASES,
+    GUSTS,
+    MASS,
+    PARAMETERS,
+    new_process,
+    new_sight,
+    observation,
+    transition,
+)
+from intervalq.models.design.tuning import Doubts
+from intervalq.models.wind import DOWN_GUST, LINEAR_GUSTS
 
-CALMEST = 0.1  # The least gust deviation that the filter believes in, m/s.
-
-# The motion's random walk in a second, for each unit of error in the derivatives that are not identified.
-_MOTION_WALK = np.array([0.3, *np.radians([0.3, 0.3, 0.1, 0.3, 0.6, 0.3, 0.1]), 0.4])
-# The seconds in which a parameter may wander by its tolerance, and a bias by its own deviation.
-_PARAMETER_SECONDS, _BIAS_SECONDS = 600.0, 3600.0
-
-
-def first_variances(assumptions: Assumptions, tolerance: Floats) -> Floats:
-    """Each state's variance at the first reading."""
-    # The vertical gust shows at once in the lift, so it costs nothing to allow for much rougher air in it.
-    gusts = np.array([1, 1, 4]) * max(assumptions.gust_sigma, CALMEST)
-    return np.concatenate([30 * assumptions.noise[:GUSTS], gusts, tolerance, assumptions.bias[list(BIASED)]]) ** 2
-
-
-def frame_variances(assumptions: Assumptions, tolerance: Floats, dt: float) -> Floats:
-    """The variance that a frame adds to each state, the gusts aside."""
-    motion, biases = _MOTION_WALK * assumptions.model_error, assumptions.bias[list(BIASED)]
-    if assumptions.buffet is not None:
-        motion[[af.P, af.Q, af.R]] += assumptions.buffet
-    return dt * np.concatenate([motion**2, np.zeros(3), tolerance**2 / _PARAMETER_SECONDS, biases**2 / _BIAS_SECONDS])
+_SETTLING_SECONDS = 10.0
+# The filter's own estimate of the turbulence wanders about the true one, and its covariance with it.
+_ROUGHER, _MARGIN = 1.25, 1.1
+# In manoeuvres the rates' errors grow with the doubt about the controls, and sideslip's error spills into alpha.
+_RATE_MARGIN, _SPILL = 1.2, 0.75
 
 
-def settle(
-    airframe: Airframe, trim: Trim, change: Floats, sigma: Floats, gust_sigma: float, first: Floats, noise: Floats,
-    dt: float, seconds: float,
-) -> tuple[Floats, Floats, Floats]:  # fmt: skip
-    """The filter after so many seconds at a trim: its covariance, its gain and its inverse innovation covariance."""
-    x = np.concatenate([trim.state, np.zeros(3), change, np.zeros(BIASES)])
-    path = np.tile(trim.commands, (HALF_STEPS + 1, 1))
-    F, Q, H, P = np.eye(len(x)), np.zeros((len(x), len(x))), np.zeros((len(sigma), len(x))), np.diag(first)
-    observation(*pack(airframe), x, path[-1], np.array(sigma), H, np.zeros(len(sigma)))
-    transition(*pack(airframe), x, path, dt, np.full(3, max(gust_sigma, CALMEST) ** 2), noise, F, Q)
+class Variances(NamedTuple):
+    """Of each state at the `first` reading, of what it `drifts` by in a second, of the `gusts` and of the `sensors`."""
+
+    first: Floats
+    drifts: Floats
+    gusts: Floats
+    sensors: Floats
+
+
+class Settled(NamedTuple):
+    """A filter's covariance, its gain, and the inverse of its innovations' covariance."""
+
+    P: Floats
+    gain: Floats
+    inverse: Floats
+
+
+def variances(assumptions: Assumptions, tolerance: Floats, doubts: Doubts, gust_sigma: float) -> Variances:
+    """For parameters of this `tolerance`, in gusts of this deviation."""
+    a, d = assumptions, doubts
+    first, walk = np.zeros((2, PARAMETERS + len(tolerance) + BIASES))
+    first[:GUSTS] = d.first_reading * a.noise[:GUSTS]
+    first[GUSTS : GUSTS + LINEAR_GUSTS] = max(a.gust_sigma, d.calmest)
+    first[GUSTS + DOWN_GUST] *= d.first_down_gust
+    first[PARAMETERS:] = *tolerance, *a.bias[list(BIASED)]
+
+    walk[af.SPEED], walk[af.ALTITUDE], walk[af.P] = d.speed_walk, d.altitude_walk, d.roll_rate_walk
+    walk[[af.ALPHA, af.BETA]], walk[[af.Q, af.R]], walk[[af.PITCH, af.BANK]] = d.flow_walk, d.rate_walk, d.attitude_walk
+    walk *= a.model_error
+    if a.buffet is not None:
+        walk[[af.P, af.Q, af.R]] += a.buffet
+    walk[PARAMETERS:-BIASES] = tolerance / math.sqrt(d.parameter_seconds)
+    walk[-BIASES:] = first[-BIASES:] / math.sqrt(d.bias_seconds)
+
+    gusts = np.zeros(MASS - GUSTS)
+    gusts[:LINEAR_GUSTS] = max(gust_sigma, d.calmest)
+    return Variances(first**2, walk**2, gusts**2, a.noise**2)
+
+
+def settle(airframe: Airframe, trim: Trim, change: Floats, doubt: Variances, dt: float, seconds: float) -> Settled:
+    """The filter after so many seconds at a trim."""
+    x = np.concatenate([trim.state, np.zeros(PARAMETERS - GUSTS), change, np.zeros(BIASES)])
+    body, path = Blend([airframe]).body, np.tile(trim.commands, (HALF_STEPS + 1, 1))
+    process, sight = new_process(len(x), airframe.span), new_sight(len(x), np.sqrt(doubt.sensors))
+    process.gust_variance[:], process.drifts[:] = doubt.gusts, doubt.drifts
+    observation(body, sight, x, path, dt)
+    transition(body, process, x, path, dt)
+    F, H, P = process.F, sight.H, np.diag(doubt.first)
     for _ in range(math.ceil(seconds / dt)):
-        P = F @ P @ F.T + Q
+        P = F @ P @ F.T + process.Q
         inverse = np.linalg.inv(H @ P @ H.T + np.eye(len(H)))
         gain = P @ H.T @ inverse
         P = P - gain @ H @ P
         P = (P + P.T) / 2
-    return P, gain, inverse.astype(float)
+    return Settled(P, gain, inverse.astype(float))
 
 
 def estimation_sigma(airframe: Airframe, trim: Trim, assumptions: Assumptions, tolerance: Floats, dt: float) -> Floats:
-    """The deviation of the error in each of the eight motions, for the healthy aircraft in the design turbulence."""
-    a = assumptions
-    first, noise = first_variances(a, tolerance), frame_variances(a, tolerance, dt)
-    # The filter's own estimate of the turbulence wanders about the true one, and its covariance with it.
-    P = settle(airframe, trim, 0 * tolerance, a.noise, 1.25 * a.gust_sigma, first, noise, dt, 10.0)[0]
-    sigma = 1.1 * np.sqrt(P.diagonal()[: af.ALTITUDE])
-    # In manoeuvres the rates' errors grow with the doubt about the controls, and sideslip's error spills into alpha.
-    sigma[[af.P, af.Q, af.R]] *= 1.2
-    sigma[af.ALPHA] = math.hypot(sigma[af.ALPHA], 0.75 * sigma[af.BETA] * math.sin(a.bank))
+    """The deviation of the error in each motion, for the healthy aircraft in the design turbulence."""
+    doubt = variances(assumptions, tolerance, Doubts(), _ROUGHER * assumptions.gust_sigma)
+    P = settle(airframe, trim, 0 * tolerance, doubt, dt, _SETTLING_SECONDS).P
+    sigma = _MARGIN * np.sqrt(P.diagonal()[: af.MOTIONS])
+    sigma[[af.P, af.Q, af.R]] *= _RATE_MARGIN
+    sigma[af.ALPHA] = math.hypot(sigma[af.ALPHA], _SPILL * sigma[af.BETA] * math.sin(assumptions.bank))
     return sigma

@@ -6,30 +6,42 @@ from typing import NamedTuple
 import numpy as np
 
 from intervalq.models import airframe as af
-from intervalq.models.arrays import Floats
-from intervalq.models.design.bank import Axis, Trim
+from intervalq.models.arrays import Floats, Integers
+from intervalq.models.body import Body
+from intervalq.models.design.bank import AXES, Axis, Goals, Trim
 from intervalq.models.dynamics import OUTPUTS, motion
 from intervalq.models.kernels import kernel
 from intervalq.models.problem import LinearProblem
+from intervalq.models.wind import LINEAR_GUSTS
 
 REACH = 0.9  # A set point stays within this share of each limit, and gives way on the command if it must.
+_PAST, _PINNED = 1.01, 1e8  # An entry this far past its reach is pinned there, with this weight.
+_PATH = Goals._fields.index("path")
+# Each goal as a sum of motions, and the error in it that costs as much as a channel at its limit.
+_SUMS = {"speed": {"speed": 1}, "path": {"pitch": 1, "alpha": -1}, "beta": {"beta": 1}, "bank": {"bank": 1}}
+_SLACK = {"path": math.radians(0.1), "beta": math.radians(3), "bank": math.radians(0.3)}
+# The same for the speed, as a share of it. Short of thrust, the speed is kept and the height is given up. But thrust
+# alone can hold only the path.
+_SPEED_SLACK, _SPEED_SLACK_BY_THRUST = 0.0005, 0.2
 
 
 class Steady(NamedTuple):
-    """An axis's steady states. A point holds its four motions and its channels, as departures from the trim.
+    """An axis's steady states. A point holds its motions and its channels, as departures from the trim.
 
     Under a constant acceleration `offset` they are `particular @ offset + free @ t`, for any `t`. The best has
-    `goals @ point` nearest to what is wanted, and is otherwise small by `weights`. `lift` turns a point into the
-    design model's state and action, and `flow` is what each gust adds to the motions as the air meets them.
+    `sums @ point` nearest to the goals numbered `outputs`, and is otherwise small by `weights`. `rows` are the motions'
+    places in the rigid-body state. `lift` turns a point into the design model's state and action, and `flow` is what
+    each gust adds to the motions as the air meets them.
     """
 
-    first: int
+    rows: Integers
+    outputs: Integers
     trim_state: Floats
     patterns: Floats
     model: Floats
     particular: Floats
     free: Floats
-    goals: Floats
+    sums: Floats
     weights: Floats
     low: Floats
     high: Floats
@@ -37,110 +49,123 @@ class Steady(NamedTuple):
     flow: Floats
 
 
-def steady_states(number: int, axis: Axis, trim: Trim, problem: LinearProblem) -> Steady:
-    """Prepare `aim` for the axis at position `number` of `AXES`."""
-    k, n = len(axis.orders), len(problem.states.names)
-    lift = np.zeros((n + k, 4 + k))
-    lift[np.arange(n), np.repeat(np.arange(4 + k), [1, 1, 1, 1, *axis.orders])] = 1
-    lift[n:, 4:] = np.diag(axis.orders > 1)
-    slots = lift.argmax(axis=0)
-    low, high = problem.states.low[slots], problem.states.high[slots]
+class Flying(NamedTuple):
+    """An aircraft as it now is: its state, its effectors' positions, an axis's channels there, and its `change`."""
+
+    x: Floats
+    positions: Floats
+    channels: Floats
+    change: Floats
+
+
+def steady_states(name: str, axis: Axis, trim: Trim, problem: LinearProblem) -> Steady:
+    """Prepare `aim` for the axis of that name."""
+    signals, m, (n, k) = AXES[name], axis.motions, problem.B.shape
+    lift = np.zeros((n + k, axis.size))
+    lift[np.arange(n), np.repeat(np.arange(axis.size), np.diff(axis.slots))] = 1
+    lift[n:, m:] = np.diag(axis.orders > 1)
+    low, high = problem.states.low[axis.slots[:-1]], problem.states.high[axis.slots[:-1]]
     size = (high - low) / 2
-    scaled = axis.model[:, : 4 + k] * size
+    scaled = axis.model[:, : axis.size] * size
     speed, cos, sin = trim.state[af.SPEED], math.cos(trim.state[af.ALPHA]), math.sin(trim.state[af.ALPHA])
-    flow = np.zeros((af.ALTITUDE, 3))
+    flow = np.zeros((af.MOTIONS, LINEAR_GUSTS))
     flow[[af.SPEED, af.ALPHA, af.BETA]] = [-cos, 0, -sin], [sin / speed, 0, -cos / speed], [0, -1 / speed, 0]
-    goals = np.zeros((2, 4 + k))
-    if number == 0:
-        goals[0, af.SPEED], goals[1, af.PITCH], goals[1, af.ALPHA] = 1, 1, -1
-        # Short of thrust, the speed is kept and the height is given up. Thrust alone can hold only the path.
-        firmness = [1 / ((0.0005 if (axis.orders == 1).any() else 0.2) * speed), 1 / math.radians(0.1)]
-    else:
-        goals[0, af.BETA - 4], goals[1, af.BANK - 4] = 1, 1
-        firmness = [1 / math.radians(3), 1 / math.radians(0.3)]
+    sums = np.zeros((len(signals.outputs), axis.size))
+    sums[:, :m] = [[_SUMS[output].get(each, 0) for each in signals.motions] for output in signals.outputs]
+    slack = _SLACK | {"speed": speed * (_SPEED_SLACK if (axis.orders == 1).any() else _SPEED_SLACK_BY_THRUST)}
     return Steady(
-        first=4 * number,
+        rows=signals.rows,
+        outputs=np.array([Goals._fields.index(output) for output in signals.outputs]),
         trim_state=np.array(trim.state),
         patterns=np.array(axis.patterns),
         model=np.array(axis.model),
         particular=np.ascontiguousarray(-size[:, None] * np.linalg.pinv(scaled)),
-        free=np.ascontiguousarray(size[:, None] * np.linalg.svd(scaled)[2][4:].T),
-        goals=goals,
-        weights=np.concatenate([np.zeros(4), 1 / size[4:] ** 2, np.square(firmness)]),
+        free=np.ascontiguousarray(size[:, None] * np.linalg.svd(scaled)[2][m:].T),
+        sums=sums,
+        weights=np.concatenate([np.zeros(m), 1 / size[m:] ** 2, [slack[output] ** -2 for output in signals.outputs]]),
         low=REACH * low,
         high=REACH * high,
         lift=lift,
-        flow=flow[4 * number : 4 * number + 4],
+        flow=flow[signals.rows],
     )
 
 
 @kernel
-def unmodelled(
-    s: Steady, body: Floats, table: Floats, jets: Floats, x: Floats, positions: Floats, gust: Floats, change: Floats,
-    channels: Floats, point: Floats, out: Floats,
-) -> None:  # fmt: skip
-    """Write to `out` the accelerations that the linear model misses at `point`, and what it misses of the path angle.
+def unmodelled(s: Steady, body: Body, now: Flying, gust: Floats, point: Floats, out: Floats) -> None:
+    """Write to `out` the accelerations that the linear model misses at `point`, and then what it misses of each goal.
 
-    The other axis is as in `x`. The effectors are at `positions`, moved by as much as `point` differs from `channels`.
+    The other axis is as it is `now`, and the effectors are moved by as much as `point` differs from its channels.
     """
-    state, effective, rates = x.copy(), positions.copy(), np.zeros(OUTPUTS)
-    for i in range(4):
-        state[s.first + i] = s.trim_state[s.first + i] + point[i]
-    for j in range(len(channels)):
+    m, state, effective, rates = len(s.rows), now.x.copy(), now.positions.copy(), np.zeros(OUTPUTS)
+    for i, row in enumerate(s.rows):
+        state[row] = s.trim_state[row] + point[i]
+    for j in range(len(now.channels)):
         for e in range(len(effective)):
-            effective[e] += s.patterns[j, e] * (point[4 + j] - channels[j])
-    motion(body, table, jets, state, effective, gust, change, rates)
-    for i in range(4):
-        out[i] = rates[s.first + i]
+            effective[e] += s.patterns[j, e] * (point[m + j] - now.channels[j])
+    motion(body, state, effective, gust, now.change, rates)
+    for i, row in enumerate(s.rows):
+        out[i] = rates[row]
         for j in range(len(point)):
             out[i] -= s.model[i, j] * point[j]
-        for j in range(3):
+        for j in range(LINEAR_GUSTS):
             out[i] -= s.model[i, len(point) + j] * gust[j]
-    out[4] = rates[af.ALTITUDE] / state[af.SPEED] - (point[af.PITCH] - point[af.ALPHA]) if s.first == 0 else 0.0
+    for g, output in enumerate(s.outputs):
+        out[m + g] = 0.0
+        if output == _PATH:
+            out[m + g] = rates[af.ALTITUDE] / state[af.SPEED]
+            for i in range(m):
+                out[m + g] -= s.sums[g, i] * point[i]
 
 
 @kernel
-def aim(s: Steady, offset: Floats, first_goal: float, second_goal: float, point: Floats) -> None:
-    """Write the best steady state to `point`. `offset` comes from `unmodelled`.
-
-    The goals are the change of speed and the flight path angle, or the change of sideslip and the bank.
-    """
-    size, k = s.free.shape
-    rows = np.zeros((size + 2, k + 1))
-    weights, wanted = s.weights.copy(), np.zeros(size + 2)
-    wanted[size], wanted[size + 1] = first_goal, second_goal - offset[4]
+def aim(s: Steady, offset: Floats, goals: Goals, point: Floats) -> None:
+    """Write the best steady state to `point`. `offset` comes from `unmodelled`."""
+    (size, k), m = s.free.shape, len(s.rows)
+    # Each entry of the point and each goal, as a function of the freedoms. The last column is the constant.
+    rows = np.zeros((len(s.weights), k + 1))
+    weights, wanted = s.weights.copy(), np.zeros(len(rows))
+    for g, output in enumerate(s.outputs):
+        wanted[size + g] = goals[output] - offset[m + g]
     for i in range(size):
         for j in range(k):
             rows[i, j] = s.free[i, j]
-        for j in range(4):
+        for j in range(m):
             rows[i, k] += s.particular[i, j] * offset[j]
-        for goal in range(2):
+        for g in range(len(s.outputs)):
             for j in range(k + 1):
-                rows[size + goal, j] += s.goals[goal, i] * rows[i, j]
-    # Least squares, in which the entry that is furthest past its limit is pinned there, once for each freedom.
+                rows[size + g, j] += s.sums[g, i] * rows[i, j]
+    # The entry that is furthest past its limit is pinned there, once for each freedom.
     for _ in range(k + 1):
-        normal = np.zeros((k, k + 1))
-        for i in range(size + 2):
-            for a in range(k):
-                for b in range(k):
-                    normal[a, b] += weights[i] * rows[i, a] * rows[i, b]
-                normal[a, k] += weights[i] * rows[i, a] * (wanted[i] - rows[i, k])
-        for a in range(k):
-            for b in range(k):
-                factor = normal[b, a] / normal[a, a] if b != a else 0.0
-                for j in range(k + 1):
-                    normal[b, j] -= factor * normal[a, j]
-        worst, furthest = -1, 1.01
+        freedoms = _least_squares(rows, weights, wanted)
+        worst, furthest = -1, _PAST
         for i in range(size):
             point[i] = rows[i, k]
             for a in range(k):
-                point[i] += rows[i, a] * normal[a, k] / normal[a, a]
+                point[i] += rows[i, a] * freedoms[a, k] / freedoms[a, a]
             past = max(point[i] / s.low[i], point[i] / s.high[i])
             if past > furthest and wanted[i] == 0:
                 worst, furthest = i, past
         if worst < 0:
             break
         wanted[worst] = point[worst] / furthest
-        weights[worst] = 1e8 / wanted[worst] ** 2
+        weights[worst] = _PINNED / wanted[worst] ** 2
     for i in range(size):
         point[i] = min(max(point[i], s.low[i] / REACH), s.high[i] / REACH)
+
+
+@kernel
+def _least_squares(rows: Floats, weights: Floats, wanted: Floats) -> Floats:
+    """The normal equations, made diagonal: each unknown is its row's last entry over its diagonal one."""
+    k = rows.shape[1] - 1
+    normal = np.zeros((k, k + 1))
+    for i in range(len(rows)):
+        for a in range(k):
+            for b in range(k):
+                normal[a, b] += weights[i] * rows[i, a] * rows[i, b]
+            normal[a, k] += weights[i] * rows[i, a] * (wanted[i] - rows[i, k])
+    for a in range(k):
+        for b in range(k):
+            factor = normal[b, a] / normal[a, a] if b != a else 0.0
+            for j in range(k + 1):
+                normal[b, j] -= factor * normal[a, j]
+    return normal

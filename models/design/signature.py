@@ -7,14 +7,15 @@ import numpy as np
 from intervalq.models import airframe as af
 from intervalq.models.airframe import Airframe
 from intervalq.models.arrays import Floats
+from intervalq.models.derivatives import BY_ALPHA, COEFFICIENTS, place
 from intervalq.models.design.bank import Trim
-from intervalq.models.dynamics import AX, AY, AZ, OFFSETS, SLOPES, evaluate
+from intervalq.models.dynamics import AX, AY, AZ, GAINS, SLOPES, evaluate
 
-_FELT = [AX, AY, AZ, af.P, af.Q, af.R]
+_ACCELERATIONS = [AX, AY, AZ, af.P, af.Q, af.R]
 
 
 def parameter_names(airframe: Airframe) -> tuple[str, ...]:
-    return (*OFFSETS, *SLOPES, *airframe.effector_names)
+    return (*COEFFICIENTS, *SLOPES, *airframe.effector_names)
 
 
 def parameter_sizes(airframe: Airframe) -> Floats:
@@ -51,10 +52,25 @@ def signature(healthy: Airframe, damaged: Airframe, near: Trim) -> Floats:
         healthy, np.tile(x, (len(changes), 1)), np.tile(commands, (len(changes), 1)), 0.0, np.repeat(changes, count, 0)
     )
     scale = np.array([1, 1, 1, *[healthy.span / 2] * 3])
-    felt = (tried[:, _FELT] * scale).reshape(len(changes), -1)
-    wanted = (evaluate(damaged, x, commands)[:, _FELT] * scale).ravel()
-    fit = np.linalg.lstsq((felt[1:] - felt[0]).T, wanted - felt[0], rcond=1e-9)[0]
+    caused = (tried[:, _ACCELERATIONS] * scale).reshape(len(changes), -1)
+    wanted = (evaluate(damaged, x, commands)[:, _ACCELERATIONS] * scale).ravel()
+    fit = np.linalg.lstsq((caused[1:] - caused[0]).T, wanted - caused[0], rcond=1e-9)[0]
     return np.round(fit, 9) * sizes
+
+
+def with_changes(healthy: Airframe, change: Floats) -> Airframe:
+    """The airframe that an estimate of the parameters describes: the inverse of `signature`."""
+    table = healthy.table.copy()
+    for name, value in zip((*COEFFICIENTS, *SLOPES), change, strict=False):
+        row, column = place(name)
+        if column == BY_ALPHA:
+            table[:, row, af.BY_ONE] += value * (healthy.alphas - healthy.alpha)
+        else:
+            table[:, row, column] += value
+    effectors = (
+        replace(e, gain=e.gain * (1 + more)) for e, more in zip(healthy.effectors, change[GAINS:], strict=True)
+    )
+    return replace(healthy, table=table, effectors=tuple(effectors))
 
 
 def with_derivative_errors(airframe: Airframe, errors: Floats) -> Airframe:

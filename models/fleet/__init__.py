@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from intervalq.models.aircraft import read_aircraft
-from intervalq.models.airframe import Airframe
+from intervalq.models.airframe import Airframe, Role
 from intervalq.models.arrays import Floats
 from intervalq.models.atmosphere import true_per_equivalent
 from intervalq.models.errors import InputError, suggest
@@ -72,8 +72,12 @@ class Envelope(Motions):
     yaw_surfaces: float = Field(default=0.22, gt=0, le=2)
     thrust: float = Field(default=0.1, gt=0, le=1)
 
+    def channels(self) -> dict[Role, float]:
+        pitch = dict.fromkeys((Role.PITCH, Role.TRIM), self.pitch_surfaces)
+        return pitch | {Role.ROLL: self.roll_surfaces, Role.YAW: self.yaw_surfaces, Role.THRUST: self.thrust}
 
-class Sensors(UnitTable):
+
+class Noises(UnitTable):
     """Standard deviations. The defaults are assumed."""
 
     airspeed_mps: PositiveFloat = 0.5
@@ -91,7 +95,7 @@ class Sensors(UnitTable):
         return np.array([*motion, *[self.accelerometers] * 3, self.climb_rate_mps])
 
 
-class Biases(Sensors):
+class Biases(Noises):
     airspeed_mps: NonNegativeFloat = 0.2
     vanes_deg: NonNegativeFloat = 0.1
     gyros_dps: NonNegativeFloat = 0.03
@@ -129,7 +133,7 @@ class FleetFile(UnitTable):
     probing: float = Field(default=1.0, ge=0, le=3)
     limits: Limits = Limits()
     envelope: Envelope = Envelope()
-    noise: Sensors = Sensors()
+    noise: Noises = Noises()
     bias: Biases = Biases()
     buffet: Buffet = Buffet()
     conditions: dict[str, ConditionTable] = Field(default_factory=dict)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Unpack
 
 from intervalq.controllers.database import Database
-from intervalq.models.errors import InputError
+from intervalq.models.errors import InputError, RunError
 from intervalq.onboard.autopilot import Autopilot
 from intervalq.simulation.campaign.evidence import evidence
 from intervalq.simulation.campaign.plan import Plan
@@ -91,7 +91,7 @@ def campaign(
     with connect(tasks=len(batches), **cluster) as pool:
         for outcome in pool.map(_runs, batches, total=len(batches), label="Flying", shared=runner, progress=progress):
             if outcome.value is None:
-                raise InputError(
+                raise (InputError if outcome.refused else RunError)(
                     f"The run with a seed from {outcome.item[0]} to {outcome.item[-1]} failed: {outcome.error}"
                 )
             done += outcome.value

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from intervalq.models import airframe as af
-from intervalq.models.actuators import HALF_STEPS, POSITION, SPOOL, actuator_limits, drive, settled
+from intervalq.models.actuators import drive, engine_lags, settled, with_actuators
 from intervalq.models.airframe import Airframe
 from intervalq.models.arrays import Floats
 from intervalq.models.design.bank import Trim
@@ -37,13 +37,13 @@ def evidence(flight: Flight) -> str:
     except NoTrim as error:
         return f"no trim: {error}"
     told = min(round((trial.failure_time + ORACLE_DELAY) / bank.dt), len(flight.time) - 1)
-    actuators, path = settled(damaged, flight.commands[0], bank.dt), np.zeros((HALF_STEPS + 1, len(steady.commands)))
+    actuators = settled(damaged, flight.commands[0], bank.dt)
     for commands in flight.commands[:told]:
-        drive(actuator_limits(damaged), damaged.surface_count, actuators, commands, bank.dt, path)
-    departures = actuators - steady.commands
-    motions = (flight.truth[told, : af.ALTITUDE + 1] - steady.state)[: af.ALTITUDE]
-    start = np.concatenate([motions, departures[POSITION], departures[SPOOL, damaged.surface_count :]])
-    excess = math.degrees(_least_excess(damaged, steady, start, bank.dt))
+        drive(actuators, commands, bank.dt)
+    start = list((flight.truth[told, : af.FLIGHT_STATES] - steady.state)[: af.MOTIONS])
+    for e, (state, trimmed) in enumerate(zip(actuators.state, steady.commands, strict=True)):
+        start += [state["position"] - trimmed, *([state["spool"] - trimmed] if e >= damaged.surface_count else [])]
+    excess = math.degrees(_least_excess(damaged, steady, np.array(start), bank.dt))
     if math.isnan(excess):
         return "none: the program could not be solved"
     return f"infeasible: the best commands pass a limit by {excess:.2g} deg" if excess > 1e-3 else UNEXPLAINED
@@ -52,21 +52,15 @@ def evidence(flight: Flight) -> str:
 def _least_excess(airframe: Airframe, steady: Trim, start: Floats, dt: float) -> float:
     """How far pitch, sideslip or bank must pass its limit.
 
-    The states are the motions, the effectors and the engines' spools; the inputs are rates and throttles.
+    The states are the motions, the surfaces, and each engine's thrust and spool. The inputs are rates and throttles.
     """
     linear, count, surfaces = linearize(airframe, steady), len(steady.commands), airframe.surface_count
-    n, lag = len(start), airframe.effectors[-1].lag + airframe.engine_delay / 2
-    A, B = np.zeros((n, n)), np.zeros((n, count))
-    A[:8, : 8 + count] = np.hstack([linear.A, linear.B])
-    B[8 + np.arange(surfaces), np.arange(surfaces)] = 1
-    for e in range(surfaces, count):
-        level, spool = 8 + e, 8 + count + e - surfaces
-        A[level, level], A[level, spool], A[spool, spool], B[spool, e] = -1 / lag, 1 / lag, -1 / lag, 1 / lag
-    A, B = discretize(A, B, dt)
+    lags = [()] * surfaces + [engine_lags(airframe, with_delay=False)] * (count - surfaces)
+    n, (A, B) = len(start), discretize(*with_actuators(linear.A, linear.B, lags), dt)
 
     travel = np.array(airframe.travel) - steady.commands
     states = np.full((2, n), np.inf) * [[-1], [1]]
-    states[:, 8 : 8 + surfaces] = travel[:, :surfaces]
+    states[:, af.MOTIONS : af.MOTIONS + surfaces] = travel[:, :surfaces]
     inputs = np.where(np.arange(count) < surfaces, np.outer([-1, 1], [e.rate for e in airframe.effectors]), travel)
     angles = [af.PITCH, af.BETA, af.BANK]
     limits = np.array([loss.PITCH_RANGE, (-loss.MAX_SIDESLIP, loss.MAX_SIDESLIP), (-loss.MAX_BANK, loss.MAX_BANK)]).T

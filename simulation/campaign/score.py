@@ -7,9 +7,10 @@ import numpy as np
 
 from intervalq.controllers.database import Database
 from intervalq.controllers.linear.controller import LinearController
+from intervalq.models.airframe import MOTIONS
 from intervalq.models.arrays import Flags
 from intervalq.models.design.bank import AXES, Scenario
-from intervalq.onboard.status import Kind
+from intervalq.onboard.events import Kind
 from intervalq.simulation.flight import Flight
 
 
@@ -43,15 +44,15 @@ class Score:
 
 
 def _beyond_limits(flight: Flight, scenario: Scenario, database: Database) -> Flags:
-    """For each frame and each of the eight motions, whether the truth is outside a scenario's limits."""
-    beyond = np.zeros((len(flight.time), 8), dtype=bool)
-    for number, axis in enumerate(AXES):
+    """For each frame and each motion, whether the truth is outside a scenario's limits."""
+    beyond = np.zeros((len(flight.time), MOTIONS), dtype=bool)
+    for axis, signals in AXES.items():
         controller = database.controllers.get(scenario.controllers.get(axis, ""))
         if scenario.trim is None or not isinstance(controller, LinearController):
             return _beyond_limits(flight, flight.bank.scenarios[0], database)
-        rows, limits = slice(4 * number, 4 * number + 4), controller.problem.states
+        rows, limits = signals.rows, controller.problem.states
         departure = flight.truth[:, rows] - scenario.trim.state[rows]
-        beyond[:, rows] = (departure < limits.low[:4]) | (departure > limits.high[:4])
+        beyond[:, rows] = (departure < limits.low[: len(rows)]) | (departure > limits.high[: len(rows)])
     return beyond
 
 

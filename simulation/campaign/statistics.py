@@ -28,7 +28,7 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Statistic:
     """A figure and its interval. All three are NaN when there is nothing to estimate from."""
 
     value: float = math.nan
@@ -36,30 +36,30 @@ class Estimate:
     high: float = math.nan
 
 
-def share(outcomes: Sequence[bool]) -> Estimate:
+def share(outcomes: Sequence[bool]) -> Statistic:
     """Clopper and Pearson's interval."""
     hits, n = sum(outcomes), len(outcomes)
     if not n:
-        return Estimate()
+        return Statistic()
     low = special.betaincinv(hits, n - hits + 1, 0.025) if hits else 0.0
-    return Estimate(hits / n, float(low), float(special.betaincinv(hits + 1, n - hits, 0.975)) if hits < n else 1.0)
+    return Statistic(hits / n, float(low), float(special.betaincinv(hits + 1, n - hits, 0.975)) if hits < n else 1.0)
 
 
-def hourly(count: int, seconds: float) -> Estimate:
+def hourly(count: int, seconds: float) -> Statistic:
     """Garwood's interval for a Poisson rate."""
     if not seconds:
-        return Estimate()
+        return Statistic()
     low = special.gammaincinv(count, 0.025) if count else 0.0
-    return Estimate(*(float(n) * 3600 / seconds for n in (count, low, special.gammaincinv(count + 1, 0.975))))
+    return Statistic(*(float(n) * 3600 / seconds for n in (count, low, special.gammaincinv(count + 1, 0.975))))
 
 
-def resampled(values: Sequence[float], statistic: Callable[[np.ndarray], Any]) -> Estimate:
+def resampled(values: Sequence[float], statistic: Callable[[np.ndarray], Any]) -> Statistic:
     """The percentile bootstrap."""
     if not values:
-        return Estimate()
+        return Statistic()
     data, random = np.array(values), np.random.default_rng(0)
     repeats = [statistic(random.choice(data, len(data))) for _ in range(400)]
-    return Estimate(float(statistic(data)), *np.quantile(repeats, [0.025, 0.975], method="nearest").tolist())
+    return Statistic(float(statistic(data)), *np.quantile(repeats, [0.025, 0.975], method="nearest").tolist())
 
 
 def _rms(values: np.ndarray) -> float:
@@ -77,7 +77,7 @@ class Campaign:
         """The runs that the oracle survives, or all of them if it did not fly."""
         return [run for run in self.runs if "oracle" not in run.scores or not run.scores["oracle"].loss]
 
-    def statistics(self, variant: str) -> dict[str, Estimate]:
+    def statistics(self, variant: str) -> dict[str, Statistic]:
         """Losses count every run. The rest leave out the runs that the oracle loses, which end too soon to judge.
 
         The time to select is over the runs with damage, and is infinite in a run that ends on a wrong model. Tracking

@@ -11,10 +11,11 @@ from intervalq.models.actuators import HALF_STEPS, actuator_limits, drive, settl
 from intervalq.models.airframe import Airframe
 from intervalq.models.arrays import Floats
 from intervalq.models.atmosphere import true_per_equivalent
+from intervalq.models.body import Blend, Body
 from intervalq.models.design.bank import Bank
 from intervalq.models.design.filter_model import read_sensors
 from intervalq.models.design.signature import with_derivative_errors
-from intervalq.models.dynamics import GAINS, OUTPUTS, advance, motion, pack
+from intervalq.models.dynamics import GAINS, OUTPUTS, advance, motion
 from intervalq.models.errors import InputError
 from intervalq.models.failures import damage
 from intervalq.models.kernels import kernel
@@ -24,6 +25,7 @@ from intervalq.simulation.trial import Trial
 
 # What a plant reports: what ideal sensors would read, and then its position.
 TRUTH = (*Measurement._fields, "north", "east")
+TRUE_HEADING = TRUTH.index("heading")  # It and the position are in the order of the state.
 
 
 class Plant(Protocol):
@@ -68,19 +70,18 @@ class TablePlant:
             steady = trim(self.airframe, altitude, speed)
         except NoTrim as error:
             raise InputError(f"The flight cannot start in trim: {error}. Change its airspeed or height.") from None
-        self.commands, self.state = steady.commands, np.pad(steady.state, (0, 3))
+        self.commands, self.state = steady.commands, np.pad(steady.state, (0, af.STATES - af.FLIGHT_STATES))
         self.actuators = settled(self.airframe, self.commands, bank.dt)
         self._dt, self._surfaces, self._frame = bank.dt, self.airframe.surface_count, 0
         self._gusts = dryden(
             trial.random("gusts"), trial.gust_sigma, speed, bank.dt / HALF_STEPS, HALF_STEPS * frames + 1
         )
-        self._path = np.tile(self.commands, (HALF_STEPS + 1, 1))
         self._strikes = sorted(trial.strikes, key=lambda strike: strike.time)
         stages = [self.airframe]
         for strike in self._strikes:
             stages.append(damage(stages[-1], strike.failure))
-        self._stages: list[tuple[Floats, ...]] = [(*pack(stage), actuator_limits(stage)) for stage in stages]
-        self._arrays, self._progress = self._stages[0], [0.0] * len(self._strikes)
+        self._blend, self._limits = Blend(stages), np.array([actuator_limits(stage).view(float) for stage in stages])
+        self._progress = [0.0] * len(self._strikes)
         self._truth = np.zeros(len(TRUTH))
         self._advance(self.commands, 0.0)
 
@@ -92,28 +93,35 @@ class TablePlant:
         if progress != self._progress:
             # A failure that is still developing is a blend of the aircraft before and after it.
             weights = -np.diff([1.0, *progress, 0.0])
-            self._arrays = tuple(np.tensordot(weights, arrays, 1) for arrays in zip(*self._stages, strict=True))
+            self._blend.weigh(weights)
+            self.actuators.limits.view(float)[:] = weights @ self._limits
             self._progress = progress
         self._advance(commands, self._dt)
         self._frame += 1
 
     def _advance(self, commands: Floats, dt: float) -> None:
         """Fly one frame, or with a `dt` of zero only read the sensors."""
-        moving = self.actuators, commands, self.state, self._gusts
-        _fly(*self._arrays, self._surfaces, *moving, self._frame, dt, self._path, self._truth)
+        if dt > 0:
+            drive(self.actuators, commands, dt)
+        _fly(self._blend.body, self.state, self.actuators.path, self._frame_gusts(), dt, self._truth)
+
+    def _frame_gusts(self) -> Floats:
+        """The gusts at each half step of the frame."""
+        return self._gusts[self._frame * HALF_STEPS : (self._frame + 1) * HALF_STEPS + 1]
 
 
 @kernel
-def _fly(
-    body: Floats, table: Floats, jets: Floats, limits: Floats, surfaces: int, actuators: Floats, commands: Floats,
-    x: Floats, gusts: Floats, frame: int, dt: float, path: Floats, truth: Floats,
-) -> None:  # fmt: skip
-    unchanged, outputs, at = np.zeros(GAINS + len(commands)), np.zeros(OUTPUTS), frame * HALF_STEPS
+def _fly(body: Body, x: Floats, path: Floats, gusts: Floats, dt: float, truth: Floats) -> None:
+    unchanged, outputs = np.zeros(GAINS + path.shape[1]), np.zeros(OUTPUTS)
     if dt > 0:
-        drive(limits, surfaces, actuators, commands, dt, path)
-        advance(body, table, jets, x, path, gusts[at : at + HALF_STEPS + 1], unchanged, dt)
-        at += HALF_STEPS
-    motion(body, table, jets, x, path[-1], gusts[at], unchanged, outputs)
+        advance(body, x, path, gusts, unchanged, dt)
+    motion(body, x, path[-1], gusts[-1 if dt > 0 else 0], unchanged, outputs)
+    read_truth(x, outputs, truth)
+
+
+@kernel
+def read_truth(x: Floats, outputs: Floats, truth: Floats) -> None:
+    """Write the values of `TRUTH`, given the state and `motion`'s outputs."""
     read_sensors(x, outputs, truth)
-    for i in range(1, 4):
-        truth[-i] = x[-i]
+    for i in range(af.STATES - af.HEADING):
+        truth[TRUE_HEADING + i] = x[af.HEADING + i]

@@ -9,11 +9,13 @@ from intervalq.models.actuators import HALF_STEPS, drive
 from intervalq.models.aircraft import Aircraft
 from intervalq.models.aircraft.jsbsim_model import Simulator
 from intervalq.models.arrays import Floats
+from intervalq.models.body import Body, body_of
 from intervalq.models.design.bank import Bank
-from intervalq.models.dynamics import AX, GAINS, OUTPUTS, motion, pack
+from intervalq.models.dynamics import AX, AY, AZ, GAINS, OUTPUTS, Vector, motion, times
 from intervalq.models.files.units import FOOT, POUND_FORCE, SLUG
 from intervalq.models.kernels import kernel
-from intervalq.simulation.plant import TablePlant
+from intervalq.models.wind import DOWN_GUST, FORWARD_GUST, LINEAR_GUSTS, SIDE_GUST
+from intervalq.simulation.plant import TRUE_HEADING, TRUTH, TablePlant
 from intervalq.simulation.trial import Trial
 
 STEP = 1 / 120  # JSBSim's usual one.
@@ -28,7 +30,8 @@ _READ = {
     **{f"forces/fb{axis}-total-lbs": POUND_FORCE for axis in "xyz"},
     **{f"velocities/{name}-fps": FOOT for name in ("h-dot", "v-north", "v-east")},
 }
-_FORCES, _GROUND = slice(af.NORTH, af.NORTH + 3), slice(af.NORTH + 4, None)
+_FORCES, _CLIMB, _GROUND = slice(af.NORTH, af.NORTH + 3), af.NORTH + 3, slice(af.NORTH + 4, None)
+_TRUE_FORCES, _TRUE_CLIMB = slice(TRUTH.index("ax"), TRUTH.index("az") + 1), TRUTH.index("climb_rate")
 
 
 class JSBSimPlant(TablePlant):
@@ -41,10 +44,10 @@ class JSBSimPlant(TablePlant):
     def __init__(self, model: str, aircraft: Aircraft, bank: Bank, trial: Trial, frames: int) -> None:
         assert aircraft.function
         # A new JSBSim for each flight, as a reset leaves state behind.
-        self._simulator, self._function, self._healthy = Simulator(model), aircraft.function, pack(aircraft.airframe)
+        self._simulator, self._function, self._healthy = Simulator(model), aircraft.function, body_of(aircraft.airframe)
         self._read, self._sizes = self._simulator.nodes(*_READ), np.array(list(_READ.values()))
         winds = (f"atmosphere/gust-{direction}-fps" for direction in ("north", "east", "down"))
-        self._written, self._inputs = [*self._simulator.damage, *self._simulator.nodes(*winds)], np.zeros(9)
+        self._written = [*self._simulator.damage, *self._simulator.nodes(*winds)]
         self._mass, self._running = (
             self._simulator.fdm["inertia/mass-slugs"] * SLUG,
             [True] * len(aircraft.airframe.jets),
@@ -54,33 +57,31 @@ class JSBSimPlant(TablePlant):
         super().__init__(bank, trial, frames)
 
     def _advance(self, commands: Floats, dt: float) -> None:
-        simulator, at = self._simulator, self._frame * HALF_STEPS
+        simulator, gusts, path = self._simulator, self._frame_gusts(), self.actuators.path
         if dt == 0:
             simulator.place(*self._function.arguments(self.state, commands))
-            self._apply(commands, self._gusts[0], self._values())
+            self._apply(commands, gusts[0], self._values())
             simulator.settle()
         else:
-            drive(self._arrays[3], self._surfaces, self.actuators, commands, dt, self._path)
+            drive(self.actuators, commands, dt)
             for k in range(HALF_STEPS):
                 for part in range(1, INPUTS_PER_HALF_STEP + 1):
                     weights = np.array([INPUTS_PER_HALF_STEP - part, part]) / INPUTS_PER_HALF_STEP
-                    self._apply(
-                        weights @ self._path[k : k + 2], weights @ self._gusts[at + k : at + k + 2], self._values()
-                    )
+                    self._apply(weights @ path[k : k + 2], weights @ gusts[k : k + 2], self._values())
                     for _ in range(self._runs):
                         simulator.fdm.run()
         values, truth = self._values(), self._truth
-        truth[: af.HEADING], truth[af.HEADING : af.HEADING + 3] = values[: af.HEADING], values[_FORCES] / self._mass
-        truth[-4] = values[_FORCES.stop]
-        truth[-3] += math.remainder(values[af.HEADING] - truth[-3], 2 * math.pi)
-        truth[-2:] += dt * values[_GROUND]
+        truth[: af.FLIGHT_STATES], truth[_TRUE_FORCES] = values[: af.FLIGHT_STATES], values[_FORCES] / self._mass
+        truth[_TRUE_CLIMB] = values[_CLIMB]
+        truth[TRUE_HEADING] += math.remainder(values[af.HEADING] - truth[TRUE_HEADING], math.tau)
+        truth[TRUE_HEADING + 1 :] += dt * values[_GROUND]
 
     def _values(self) -> Floats:
         return np.array([node.get_double_value() for node in self._read]) * self._sizes
 
     def _apply(self, effective: Floats, gust: Floats, values: Floats) -> None:
-        _loads_and_wind(*self._healthy, *self._arrays[:3], values[: af.NORTH], effective, gust, self._inputs)
-        for node, value in zip(self._written, self._inputs.tolist(), strict=True):
+        inputs = _loads_and_wind(self._healthy, self._blend.body, values[: af.NORTH], effective, gust)
+        for node, value in zip(self._written, inputs, strict=True):
             node.set_double_value(value)
         self._simulator.move(effective.tolist())
         for engine, share in enumerate(effective[self._surfaces :].tolist()):
@@ -90,20 +91,21 @@ class JSBSimPlant(TablePlant):
 
 
 @kernel
-def _loads_and_wind(
-    healthy_body: Floats, healthy_table: Floats, healthy_jets: Floats, body: Floats, table: Floats, jets: Floats,
-    x: Floats, effective: Floats, gust: Floats, out: Floats,
-) -> None:  # fmt: skip
-    """Write, in JSBSim's units, the force and moment that damage adds, and the gust towards north, east and down."""
-    before, after, calm, unchanged = np.zeros(OUTPUTS), np.zeros(OUTPUTS), np.zeros(3), np.zeros(GAINS + len(effective))
-    motion(healthy_body, healthy_table, healthy_jets, x, effective, calm, unchanged, before)
-    motion(body, table, jets, x, effective, calm, unchanged, after)
-    for i in range(3):
-        out[i] = healthy_body[0] * (after[AX + i] - before[AX + i]) / POUND_FORCE
-        out[3 + i] = 0.0
-        for j, rate in enumerate((af.P, af.Q, af.R)):
-            out[3 + i] += healthy_body[9 + 3 * i + j] * (after[rate] - before[rate]) / (POUND_FORCE * FOOT)
-        out[6 + i] = gust[i] / FOOT
-    for angle, i, j in ((af.BANK, 7, 8), (af.PITCH, 8, 6), (af.HEADING, 6, 7)):
-        cos, sin = math.cos(x[angle]), math.sin(x[angle])
-        out[i], out[j] = cos * out[i] - sin * out[j], sin * out[i] + cos * out[j]
+def _loads_and_wind(healthy: Body, body: Body, x: Floats, effective: Floats, gust: Floats) -> tuple[float, ...]:
+    """In JSBSim's units, the force and moment that damage adds, and the gust towards north, east and down."""
+    before, added, unchanged = np.zeros(OUTPUTS), np.zeros(OUTPUTS), np.zeros(GAINS + len(effective))
+    motion(healthy, x, effective, np.zeros(LINEAR_GUSTS), unchanged, before)
+    motion(body, x, effective, np.zeros(LINEAR_GUSTS), unchanged, added)
+    for i in range(OUTPUTS):
+        added[i] = (added[i] - before[i]) / POUND_FORCE
+    mass = healthy.rigid.mass
+    moment = times(healthy.rigid.inertia, Vector(added[af.P] / FOOT, added[af.Q] / FOOT, added[af.R] / FOOT))
+    right, down = _turned(gust[SIDE_GUST] / FOOT, gust[DOWN_GUST] / FOOT, x[af.BANK])
+    down, ahead = _turned(down, gust[FORWARD_GUST] / FOOT, x[af.PITCH])
+    north, east = _turned(ahead, right, x[af.HEADING])
+    return mass * added[AX], mass * added[AY], mass * added[AZ], moment.x, moment.y, moment.z, north, east, down
+
+
+@kernel
+def _turned(a: float, b: float, angle: float) -> tuple[float, float]:
+    return math.cos(angle) * a - math.sin(angle) * b, math.sin(angle) * a + math.cos(angle) * b

@@ -12,14 +12,15 @@ from intervalq.models.aircraft.jsbsim_model import StateRates
 from intervalq.models.aircraft.tabulate import coefficients
 from intervalq.models.airframe import Airframe
 from intervalq.models.arrays import Floats
+from intervalq.models.body import Body, body_of
 from intervalq.models.design.bank import Bank
-from intervalq.models.design.filter_model import read_sensors
-from intervalq.models.dynamics import AIR_ALPHA, AIR_BETA, AIRSPEED, GAINS, OUTPUTS, motion, pack
+from intervalq.models.dynamics import AIR_ALPHA, AIR_BETA, AIRSPEED, GAINS, OUTPUTS, by_alpha_rate, motion
 from intervalq.models.errors import InputError
 from intervalq.models.files.builtin import builtin, locate
 from intervalq.models.files.toml_input import read_toml
 from intervalq.models.kernels import kernel
-from intervalq.simulation.plant import Plant, PlantMaker, TablePlant
+from intervalq.models.wind import LINEAR_GUSTS
+from intervalq.simulation.plant import Plant, PlantMaker, TablePlant, read_truth
 from intervalq.simulation.plant.jsbsim_plant import JSBSimPlant
 from intervalq.simulation.trial import Trial
 
@@ -36,14 +37,14 @@ class FunctionPlant(TablePlant):
     def __init__(self, aircraft: Aircraft, bank: Bank, trial: Trial, frames: int) -> None:
         assert aircraft.function
         self.name, self._function = f"the {aircraft.airframe.name}'s nonlinear function", aircraft.function
-        self._healthy, self._air, self._out = pack(aircraft.airframe), np.zeros(12), np.zeros(OUTPUTS)
+        self._healthy, self._air, self._out = body_of(aircraft.airframe), np.zeros(af.STATES), np.zeros(OUTPUTS)
         # Engines that share one input of the function are all at their mean.
         self._as_given = np.linalg.pinv(self._function.mixing) @ self._function.mixing
         super().__init__(bank, trial, frames)
 
     def _advance(self, commands: Floats, dt: float) -> None:
         if dt > 0:
-            drive(self._arrays[3], self._surfaces, self.actuators, commands, dt, self._path)
+            drive(self.actuators, commands, dt)
             half = HALF_STEPS // (2 if dt <= ONE_STEP else 4)
             x, h = self.state, dt * 2 * half / HALF_STEPS
             for k in range(0, HALF_STEPS, 2 * half):
@@ -52,43 +53,39 @@ class FunctionPlant(TablePlant):
                 third = self._rates(x + h / 2 * second, k + half)
                 x += h / 6 * (first + 2 * (second + third) + self._rates(x + h * third, k + 2 * half))
         self._rates(self.state, HALF_STEPS if dt > 0 else 0)
-        read_sensors(self.state, self._out, self._truth)
-        self._truth[-3:] = self.state[-3:]
+        read_truth(self.state, self._out, self._truth)
 
     def _rates(self, x: Floats, k: int) -> Floats:
-        effective, gust = self._path[k], self._gusts[self._frame * HALF_STEPS + k]
-        _table_rates(*self._healthy, x, self._as_given @ effective, gust, self._air, self._out)
-        extra = self._function(self._air, effective) - self._out[:12]
-        _corrected(*self._healthy[:2], *self._arrays[:3], x, effective, gust, self._air, extra, self._out)
-        return self._out[:12].copy()
+        effective, gust = self.actuators.path[k], self._frame_gusts()[k]
+        _table_rates(self._healthy, x, self._as_given @ effective, gust, self._air, self._out)
+        extra = self._function(self._air, effective) - self._out[: af.STATES]
+        change = _excess(self._healthy, self._air, extra, len(effective))
+        motion(self._blend.body, x, effective, gust, change, self._out)
+        return self._out[: af.STATES].copy()
 
 
 @kernel
-def _table_rates(
-    body: Floats, table: Floats, jets: Floats, x: Floats, effective: Floats, gust: Floats, air: Floats, out: Floats
-) -> None:
+def _table_rates(body: Body, x: Floats, effective: Floats, gust: Floats, air: Floats, out: Floats) -> None:
     """Write the state relative to the gusty air to `air`, and the table's rates there to `out`."""
     unchanged = np.zeros(GAINS + len(effective))
-    motion(body, table, jets, x, effective, gust, unchanged, out)
+    motion(body, x, effective, gust, unchanged, out)
     for i in range(len(x)):
         air[i] = x[i]
     air[af.SPEED], air[af.ALPHA], air[af.BETA] = out[AIRSPEED], out[AIR_ALPHA], out[AIR_BETA]
-    motion(body, table, jets, air, effective, np.zeros(3), unchanged, out)
+    motion(body, air, effective, np.zeros(LINEAR_GUSTS), unchanged, out)
 
 
 @kernel
-def _corrected(
-    healthy_body: Floats, healthy_table: Floats, body: Floats, table: Floats, jets: Floats, x: Floats,
-    effective: Floats, gust: Floats, air: Floats, extra: Floats, out: Floats,
-) -> None:  # fmt: skip
-    """`motion` with the coefficients by which the function's rates exceed the healthy table's by `extra`."""
-    change = np.zeros(GAINS + len(effective))
-    coefficients(healthy_body, air, extra, change)
+def _excess(healthy: Body, air: Floats, extra: Floats, effectors: int) -> Floats:
+    """The `change` of the coefficients by which the function's rates exceed the healthy table's by `extra`."""
+    change = np.zeros(GAINS + effectors)
+    coefficients(healthy, air, extra, change)
     # The table adds its own response to the extra rate of alpha.
-    k = min(max(int((air[af.ALPHA] - healthy_body[4]) / healthy_body[5]), 0), len(healthy_table) - 2)
-    for row in (af.LIFT, af.PITCHING):
-        change[row] -= healthy_table[k, row, af.BY_ALPHA_RATE] * extra[af.ALPHA] * body[3] / (2 * air[af.SPEED])
-    motion(body, table, jets, x, effective, gust, change, out)
+    lift, pitching = by_alpha_rate(healthy, air[af.ALPHA])
+    alpha_rate = extra[af.ALPHA] * healthy.rigid.chord / (2 * air[af.SPEED])
+    change[af.LIFT] -= lift * alpha_rate
+    change[af.PITCHING] -= pitching * alpha_rate
+    return change
 
 
 def model_plants(spec: str) -> PlantMaker:
@@ -98,8 +95,8 @@ def model_plants(spec: str) -> PlantMaker:
     def make(bank: Bank, trial: Trial, frames: int) -> Plant:
         if (aircraft := _source(path, bank.airframe)) is None:
             raise InputError(
-                f'--plant {spec}: the bank "{bank.name}" was not tabulated from a function or a JSBSim model of that '
-                f'aircraft. Synthesize a fleet with aircraft = "{spec}", or fly with --plant table.'
+                f'The plant "{spec}": the bank "{bank.name}" was not tabulated from a function or a JSBSim model of '
+                f'that aircraft. Synthesize a fleet with aircraft = "{spec}", or fly the plant "table".'
             )
         assert aircraft.function
         if isinstance(rates := aircraft.function.function, StateRates):

@@ -65,7 +65,7 @@ def _mmae(autopilot: Autopilot, trial: Trial, true: Airframe) -> Supervisor:
             rivals.append(MultipleModel(autopilot.bank, trial.gust_sigma, ekf))
         for rival in rivals:
             before, readings = rival.selected, z[: ekf.dim_z]
-            sound = (np.abs(readings - ekf.expected) < 100 * ekf.sigma) & (ekf.health == 0)
+            sound = (np.abs(readings - ekf.sight.expected) < 100 * ekf.sight.sigma) & (ekf.health == 0)
             rival.step(readings, autopilot.action, sound)
             if rival.selected != before:
                 autopilot.hold(autopilot.bank.names[rival.selected])

@@ -8,10 +8,11 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from intervalq.models import airframe as af
-from intervalq.models.actuators import HALF_STEPS, actuator_limits, drive, settled
+from intervalq.models.actuators import drive, settled
 from intervalq.models.aircraft import read_aircraft
 from intervalq.models.atmosphere import atmosphere
-from intervalq.models.dynamics import GAINS, advance, evaluate, pack
+from intervalq.models.body import body_of
+from intervalq.models.dynamics import GAINS, advance, evaluate
 from intervalq.models.failures import Effect, Failure, damage
 from intervalq.models.linearize import linearize, modes
 from intervalq.models.trim import NoTrim, advise, trim
@@ -72,7 +73,7 @@ def test_without_air_the_body_falls_freely_and_keeps_its_angular_momentum():
         return turn.apply(velocity), turn.apply(body.inertia @ x[[af.P, af.Q, af.R]])
 
     velocity, momentum = in_space(x)
-    advance(*pack(body), x, np.zeros((101, 8)), np.zeros((101, 3)), np.zeros(GAINS + 8), 2.0)
+    advance(body_of(body), x, np.zeros((101, 8)), np.zeros((101, 3)), np.zeros(GAINS + 8), 2.0)
     assert in_space(x)[0] == pytest.approx(velocity + np.array([0, 0, 2 * af.GRAVITY]), abs=1e-6)
     assert in_space(x)[1] == pytest.approx(momentum, rel=1e-7)
     place = [x[af.NORTH], x[af.EAST], 3000 - x[af.ALTITUDE]]
@@ -81,10 +82,10 @@ def test_without_air_the_body_falls_freely_and_keeps_its_angular_momentum():
 
 def test_engines_lag_after_a_delay_and_surfaces_keep_their_rate_and_travel():
     start = np.array([0, 0, 0, 0, 0.3, 0.3, 0.3, 0.3])
-    state, path, history = settled(APPROACH, start, 0.2), np.zeros((HALF_STEPS + 1, 8)), []
+    actuators, history = settled(APPROACH, start, 0.2), []
     for _ in range(20):
-        drive(actuator_limits(APPROACH), 4, state, np.array([0, 1, 0, 0, 0.8, 0.3, 0.3, 0.3]), 0.2, path)
-        history.append(path[-1].copy())
+        drive(actuators, np.array([0, 1, 0, 0, 0.8, 0.3, 0.3, 0.3]), 0.2)
+        history.append(actuators.path[-1].copy())
     time, history = 0.2 * np.arange(1, 21), np.array(history)
     late = np.maximum(time - 0.4, 0) / 1.25
     assert history[:, 4] == pytest.approx(0.3 + 0.5 * (1 - (1 + late) * np.exp(-late)))

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from intervalq.models.actuators import HALF_STEPS, actuator_limits, drive, settled
-from intervalq.models.dynamics import GAINS, advance, pack
+from intervalq.models.actuators import HALF_STEPS, drive, settled
+from intervalq.models.body import body_of
+from intervalq.models.dynamics import GAINS, advance
 from intervalq.models.errors import InputError
 from intervalq.models.failures import KINDS, damage
 from intervalq.models.fleet import read_fleet
@@ -79,13 +80,13 @@ def test_the_lateral_problem_predicts_the_nonlinear_aircraft_with_its_real_actua
     problem = flight_database.controllers[scenario.controllers["lateral"]].problem
     true, axis = damage(bank.airframe, scenario.failure), scenario.axes["lateral"]
     x, linear = np.array(scenario.trim.state), np.zeros(len(problem.A))
-    actuators, path = settled(true, scenario.trim.commands, bank.dt), np.zeros((HALF_STEPS + 1, 8))
+    actuators = settled(true, scenario.trim.commands, bank.dt)
     for _ in range(20):
         action = np.array([0.005, 0.002 if name == "healthy" else 0.02])
         linear = problem.A @ linear + problem.B @ action
         commands = scenario.trim.commands + np.where(axis.orders == 1, linear[4:6], action) @ axis.patterns
-        drive(actuator_limits(true), 4, actuators, commands, bank.dt, path)
-        advance(*pack(true), x, path, np.zeros((HALF_STEPS + 1, 3)), np.zeros(GAINS + 8), bank.dt)
+        drive(actuators, commands, bank.dt)
+        advance(body_of(true), x, actuators.path, np.zeros((HALF_STEPS + 1, 3)), np.zeros(GAINS + 8), bank.dt)
     assert x[4:8] == pytest.approx(linear[:4], abs=0.02 * np.abs(linear[:4]).max())
 
 
@@ -95,4 +96,4 @@ def test_the_axes_may_not_share_out_more_thrust_than_there_is(flight_database):
     assert bank.verify(problems) == []
     greedy = problems["approach/rudder-jam:0/longitudinal"]
     problems[greedy.name] = replace(greedy, actions=replace(greedy.actions, low=1.1 * greedy.actions.low))
-    assert "rudder-jam:0: the axes' shares exceed the travel of engine1" in bank.verify(problems)[0]
+    assert "rudder-jam:0: the axes' shares exceed the travel of engine1" in "".join(bank.verify(problems))

@@ -12,7 +12,8 @@ from intervalq.identification.measurement import Measurement
 from intervalq.models.errors import InputError
 from intervalq.models.failures import Effect, Failure
 from intervalq.onboard.autopilot import Autopilot
-from intervalq.onboard.status import Kind, Status
+from intervalq.onboard.events import Kind
+from intervalq.onboard.status import Status
 from intervalq.simulation.campaign.score import score
 from intervalq.simulation.loop import fly
 from intervalq.simulation.plant import TRUTH, TablePlant
@@ -51,7 +52,7 @@ def test_the_filter_is_as_sure_as_it_says(autopilot):
 
     fly(autopilot, trial(autopilot, seconds=200, gust_sigma=MODERATE, seed=2), watch=watch)
     assert np.nanmean(surprises) == pytest.approx(13, rel=0.1)
-    assert np.sqrt(autopilot.observer.filter.gust_variance) == pytest.approx(MODERATE, rel=0.2)
+    assert np.sqrt(autopilot.observer.filter.process.gust_variance[:3]) == pytest.approx(MODERATE, rel=0.2)
 
 
 def test_turbulence_beyond_the_bound_is_not_certified_and_raises_no_inversion(autopilot):
@@ -120,7 +121,7 @@ def test_a_failure_near_no_model_is_announced_and_never_certified(autopilot):
 )
 def test_a_sensor_fault_is_isolated_and_not_taken_for_damage(autopilot, kind, sensor, offset):
     flight = fly(autopilot, trial(autopilot, Failure("fault", (Effect(f"sensor-{kind}", offset, (sensor,)),))))
-    assert {e.message.split()[1] for e in flight.events if e.kind is Kind.SENSOR} == {sensor}
+    assert {e.subject for e in flight.events if e.kind is Kind.SENSOR} == {sensor}
     assert (flight.lost, flight.switches) == (False, [])
     assert np.abs(flight.states[-1, 7] - flight.true("bank")[-1]) < math.radians(2)
 

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
+from intervalq.models.design.tuning import Selecting
 from intervalq.models.errors import InputError
-from intervalq.onboard.selector import FAILURE_PRIOR, Selector, select
+from intervalq.onboard.selector import Selector, select
 
 
 @pytest.fixture
@@ -27,7 +28,9 @@ def test_distances_are_gaussian_likelihoods_and_conditioning_is_the_posterior_me
             for signature, S in zip(bank.signatures, priors, strict=True)
         ]
     )
-    assert selector.fits[0, 1:] - selector.fits[0, 0] == pytest.approx(expected[1:] - expected[0] + FAILURE_PRIOR)
+    assert selector.models.distances[1:] - selector.models.distances[0] == pytest.approx(
+        expected[1:] - expected[0] + Selecting().failure_prior
+    )
     selector.held = 4
     selector.decide(estimate)
     posterior = bank.signatures[4] + priors[4] @ np.linalg.solve(P + priors[4], estimate - bank.signatures[4])

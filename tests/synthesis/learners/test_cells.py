@@ -16,7 +16,7 @@ from intervalq.models.nonlinear.graph import Op
 from intervalq.models.nonlinear.problems import known_model
 from intervalq.models.nonlinear.stall import stall_problem
 from intervalq.models.trim import trim
-from intervalq.onboard.status import Kind
+from intervalq.onboard.events import Kind
 from intervalq.onboard.value_monitor import ValueMonitor
 from intervalq.synthesis.learners.learn import learn
 

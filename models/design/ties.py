@@ -1,0 +1,215 @@
+"""Check that a bank's controllers were trained for its own aircraft, frame time and assumptions.
+
+A certificate holds for its problem. These checks are what make that problem the scenario's.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
+
+import numpy as np
+
+from intervalq.models import airframe as af
+from intervalq.models.arrays import Floats
+from intervalq.models.design.axes import (
+    MODEL_DIGITS,
+    Channel,
+    acceleration_matrix,
+    axis_channels,
+    axis_model,
+    discrete_model,
+    motion_limits,
+    negligible,
+)
+from intervalq.models.design.bank import AXES, STALL, Bank, Scenario
+from intervalq.models.design.point import MISMATCH, SET_POINT, DesignPoint
+from intervalq.models.design.signature import parameter_names, parameter_sizes, signature
+from intervalq.models.dynamics import evaluate
+from intervalq.models.failures import HEALTHY, SENSORS, damage
+from intervalq.models.linearize import linearize
+from intervalq.models.nonlinear.problems import KnownModel
+from intervalq.models.problem import Disturbance, LinearProblem, Reserve
+
+_STEADY = 1e-4  # The most that a trim may accelerate by, in SI units.
+_ROUNDED = 0.51 * 10.0 ** (1 - MODEL_DIGITS)  # A model's entries are rounded by up to this share.
+_REDONE = 0.9  # Sampling again, on another machine, gives a bound or a reserve to well within this share.
+_MALFORMED = (ValueError, IndexError, KeyError, TypeError, ArithmeticError)
+
+
+def bank_faults(bank: Bank, problems: Mapping[str, object]) -> list[str]:
+    """All that is wrong with a bank, given the problems of the controllers that exist."""
+    if faults := own_faults(bank):
+        return faults
+    for index, scenario in enumerate(bank.scenarios):
+        flown = {role: problems[name] for role, name in scenario.controllers.items() if name in problems}
+        faults += scenario_faults(bank, index, flown, sampled=True)
+    return faults
+
+
+def own_faults(bank: Bank) -> list[str]:
+    """What makes a bank unusable, whatever its controllers are."""
+    a, count = bank.assumptions, len(bank.parameters)
+    sizes = (a.gust_sigma, a.model_error, a.bank, a.path, *a.command_rates, *a.bias, *a.probe)
+    checks = {
+        "its frame time is not a positive number": 0 < bank.dt < math.inf,
+        "its assumptions are not all finite sizes": all(0 <= size < math.inf for size in sizes)
+        and a.noise.shape == a.bias.shape == (len(SENSORS),)
+        and a.probe.shape == (len(bank.airframe.effectors),)
+        and bool((a.noise > 0).all()),
+        "its first scenario is not the healthy aircraft in trim": bool(bank.scenarios)
+        and (bank.scenarios[0].name, bank.scenarios[0].failure.effects) == (HEALTHY, ())
+        and bank.scenarios[0].trim is not None,
+        "its parameters are not its aircraft's": bank.parameters == parameter_names(bank.airframe)
+        and bank.signatures.shape == bank.spreads.shape == (len(bank.scenarios), count)
+        and bank.tolerance.shape == bank.reach.shape == (count,)
+        and bool(np.isfinite([*bank.signatures, *bank.spreads, bank.reach]).all() and (bank.tolerance > 0).all()),
+    }
+    return [f"{bank.name}: {fault}" for fault, holds in checks.items() if not holds]
+
+
+def scenario_faults(bank: Bank, index: int, problems: Mapping[str, object], sampled: bool = False) -> list[str]:
+    """What fails to tie one scenario to the `problems` of its axes, and of its stall controller.
+
+    The mismatch and the set points' room are checked in flight against the problems' own figures, so only with
+    `sampled` are they derived again, as are the signature and the stall's model. That takes ten times as long.
+    """
+    scenario = bank.scenarios[index]
+    try:
+        with np.errstate(all="ignore"):
+            faults = list(_faults(bank, index, problems, sampled))
+    except _MALFORMED as error:
+        faults = [f"its arrays do not fit together ({error})"]
+    return [f"{bank.name}/{scenario.name}: {fault}" for fault in faults]
+
+
+def _faults(bank: Bank, index: int, problems: Mapping[str, object], sampled: bool) -> Iterator[str]:
+    scenario, healthy = bank.scenarios[index], bank.airframe
+    damaged, fit = damage(healthy, scenario.failure), np.array(bank.signatures[index])
+    if sampled:
+        true = signature(healthy, damaged, scenario.trim or bank.trim)
+        if not (np.abs(fit - true) <= 1e-4 * parameter_sizes(healthy)).all():
+            yield "its signature is not that of its failure"
+    if scenario.trim is None:
+        if problems:
+            yield "it has controllers and no trim"
+        return
+    if not (np.abs(evaluate(damaged, scenario.trim.state, scenario.trim.commands)[: af.MOTIONS]) <= _STEADY).all():
+        yield "its trim is not steady flight of its aircraft"
+    if sampled and STALL in problems and not _is_its_stall(problems[STALL], damaged, scenario, bank.dt):
+        yield "its stall controller is for another aircraft"
+    linear = {name: problem for name, problem in problems.items() if isinstance(problem, LinearProblem)}
+    if wrong := [name for name in AXES if name in problems and name not in linear]:
+        yield f"its {wrong[0]} controller is not a linear one"
+    if not linear.keys() >= AXES.keys():
+        return  # It is not flown.
+    point = DesignPoint(healthy, damaged, fit, scenario.trim, scenario.axes, linear, bank.assumptions)
+    model, redone = linearize(damaged, scenario.trim), point.robust_problems() if sampled else {}
+    for name, channels in axis_channels(damaged, scenario.trim).items():
+        if not np.array_equal(scenario.axes[name].patterns, [channel.pattern for channel in channels]):
+            yield f"its {name} channels are not the effectors that work"
+            continue
+        checks = _model_checks(point, name, axis_model(name, model, channels), channels, bank.dt)
+        checks |= _uncertainty_checks(point, name, redone.get(name))
+        yield from (f"its {name} problem {fault}" for fault, holds in checks.items() if not holds)
+    yield from _overdrawn(point)
+
+
+def _model_checks(point: DesignPoint, name: str, true: Floats, channels: list[Channel], dt: float) -> dict[str, bool]:
+    axis, problem, rows = point.axes[name], point.problems[name], AXES[name].rows
+    low, high = problem.states.low[: axis.motions], problem.states.high[: axis.motions]
+    # The limits stand in for the sizes that they were made from, which are within a factor of two of them.
+    allowed = _ROUNDED * np.abs(true) + 4 * negligible(np.maximum(-low, high), channels)
+    A, B = discrete_model(axis, channels, dt)
+    least, most = motion_limits(point.damaged, point.trim, np.full(af.MOTIONS, np.inf))
+    rates = np.array([channel.rate if not channel.lags else np.inf for channel in channels])
+    return {
+        f"runs every {problem.dt:g} s, and the bank every {dt:g} s": problem.dt == dt,
+        "is not the linearization of its aircraft": problem.states.names[: axis.motions] == AXES[name].motions
+        and axis.orders.tolist() == [len(channel.lags) or 1 for channel in channels]
+        and bool((np.abs(axis.model - true) <= allowed).all())
+        and _same(problem.A, A)
+        and _same(problem.B, B),
+        "allows a stall, an overspeed or an attitude at which the aircraft is lost": bool(
+            (low >= least[rows]).all() and (high <= most[rows]).all()
+        ),
+        "moves a surface faster than it can": bool(
+            (np.maximum(-problem.actions.low, problem.actions.high) <= rates).all()
+        ),
+    }
+
+
+def _uncertainty_checks(point: DesignPoint, name: str, redone: LinearProblem | None) -> dict[str, bool]:
+    problem = point.problems[name]
+    sources, rooms = _by_name(problem)
+    gust, *stated = point.stated(name)
+    checks = {
+        "does not have the stated gusts": gust.name in sources and _covers(sources[gust.name], gust),
+        "has no mismatch": MISMATCH in sources
+        and _same(sources[MISMATCH].E, acceleration_matrix(point.axes[name], problem)),
+        "has no room for set points": SET_POINT in rooms and _evenly_kept(point, name, rooms[SET_POINT]),
+    }
+    checks |= {f"has too little room for the {r.name}": r.name in rooms and _holds(rooms[r.name], r) for r in stated}
+    if redone and all(checks.values()):
+        true_sources, true_rooms = _by_name(redone)
+        checks["understates the mismatch"] = _covers(sources[MISMATCH], true_sources[MISMATCH], _REDONE)
+        checks["has too little room for set points"] = _holds(rooms[SET_POINT], true_rooms[SET_POINT], _REDONE)
+    return checks
+
+
+def _by_name(problem: LinearProblem) -> tuple[dict[str, Disturbance], dict[str, Reserve]]:
+    return {source.name: source for source in problem.disturbances}, {room.name: room for room in problem.reserves}
+
+
+def _same(stored: Floats, true: Floats) -> bool:
+    return stored.shape == true.shape and bool((np.abs(stored - true) <= 1e-9 * np.abs(true) + 1e-12).all())
+
+
+def _covers(stored: Disturbance, true: Disturbance, share: float = 1 - 1e-9) -> bool:
+    return (
+        _same(stored.E, true.E)
+        and bool((stored.bound >= share * true.bound).all() and (stored.sigma >= share * true.sigma).all())
+        and np.allclose(stored.correlation, true.correlation, atol=2e-3)
+    )
+
+
+def _holds(stored: Reserve, true: Reserve, share: float = 1 - 1e-9) -> bool:
+    # Room that is below a solver's noise was rounded to none.
+    return bool((stored.low >= share * true.low - 1e-7).all() and (stored.high >= share * true.high - 1e-7).all())
+
+
+def _evenly_kept(point: DesignPoint, name: str, room: Reserve) -> bool:
+    """In flight a set point is checked at each channel's first state, so its others must have as much room."""
+    lift, first = point.steady[name].lift, point.axes[name].slots[:-1]
+    return _holds(room, Reserve(room.name, lift @ room.low[first], lift @ room.high[first]))
+
+
+def _overdrawn(point: DesignPoint) -> Iterator[str]:
+    """Check, in exact arithmetic, that what the axes may command together is within each effector's travel."""
+    for i, effector in enumerate(point.damaged.effectors):
+        low = high = Fraction(point.trim.commands[i])
+        for name, axis in point.axes.items():
+            problem = point.problems[name]
+            for j in np.flatnonzero(axis.patterns[:, i]):
+                surface = axis.orders[j] == 1
+                limits, at = (problem.states, axis.slots[axis.motions + j]) if surface else (problem.actions, j)
+                ends = [Fraction(axis.patterns[j, i]) * Fraction(end[at]) for end in (limits.low, limits.high)]
+                low, high = low + min(ends), high + max(ends)
+        if low < effector.low or high > effector.high:
+            yield f"the axes' shares exceed the travel of {effector.name}"
+
+
+def _is_its_stall(stored: object, damaged: af.Airframe, scenario: Scenario, dt: float) -> bool:
+    from intervalq.models.nonlinear.stall import stall_problem  # Only `verify` needs its root finder.
+
+    assert scenario.trim is not None
+    true = stall_problem("", damaged, scenario.trim, dt)
+    if not isinstance(stored, KnownModel) or (stored.dt, stored.states.names) != (true.dt, true.states.names):
+        return False
+    pairs = [(stored.graph.constants, true.graph.constants)]
+    for ours, theirs in (stored.states, true.states), (stored.actions, true.actions):
+        pairs += [(ours.low, theirs.low), (ours.high, theirs.high)]
+    return (
+        np.array_equal(stored.graph.nodes, true.graph.nodes)
+        and np.array_equal(stored.graph.outputs, true.graph.outputs)
+        and all(ours.shape == theirs.shape and np.allclose(ours, theirs, 1e-4, 1e-7) for ours, theirs in pairs)
+    )

@@ -1,0 +1,168 @@
+"""Every setting of the onboard runtime, as one record.
+
+Most are in units of the sensors' noise, of the bank's tolerances or of frames, and so scale with the fleet's own
+figures. All were chosen on simulated flights. A *distance* is minus twice a log-likelihood.
+"""
+
+import math
+from typing import NamedTuple
+
+
+class Doubts(NamedTuple):
+    """How unsure the filter is at the start, and how fast its states wander."""
+
+    first_reading: float = 30.0  # The first estimate's deviation, in sensor noises.
+    no_reading: float = 100.0  # Its variance is so many times more for a state whose reading cannot be believed.
+    calmest: float = 0.1  # The least gust deviation that it believes in, m/s.
+    roughest: float = 10.0
+    # The vertical gust shows at once in the lift, so it costs nothing to allow for much rougher air in it.
+    first_down_gust: float = 4.0
+    first_weather: float = 2.5  # The gusts' first variance, as a multiple of the design's,
+    first_down_weather: float = 0.4  # and of the above for the vertical one.
+    parameter_seconds: float = 600.0  # The time in which a parameter may wander by its tolerance,
+    bias_seconds: float = 3600.0  # and a bias by its own deviation.
+    # The motions' random walk in a second, for each unit of error in the derivatives that are not identified.
+    speed_walk: float = 0.3
+    flow_walk: float = math.radians(0.3)
+    roll_rate_walk: float = math.radians(0.6)
+    rate_walk: float = math.radians(0.3)
+    attitude_walk: float = math.radians(0.1)
+    altitude_walk: float = 0.4
+
+
+class Weather(NamedTuple):
+    """The fit of the gusts' variance to the corrections that the gusts really need."""
+
+    fading: float = 0.6  # Too small a variance makes successive corrections alike, so their running sum shows it best.
+    most_ratio: float = 30.0  # Of that sum's square to its expected value.
+    trend_gain: float = 0.05  # The ratio's excess over 1 is averaged with this gain,
+    calmer: float = -0.7  # and outside this range the weather has plainly changed.
+    rougher: float = 1.5
+    most_frames: float = 250.0  # The fit averages over more and more frames, up to this many,
+    frames_in_change: float = 10.0  # or this many while the weather changes,
+    least_frames: float = 8.0  # on top of these.
+
+
+class Screening(NamedTuple):
+    """Which readings are used. Innovations are in units of the sensor's noise."""
+
+    wild: float = 1e6  # Not a reading at all.
+    repeats_to_suspect: int = 3  # A sensor that repeats itself so often is frozen
+    moved_on: float = 3.0  # once the aircraft has moved this far without it,
+    repeats_to_freeze: int = 50  # or after so many repeats.
+    strike_fading: float = 0.8
+    strikes_to_isolate: float = 2.2  # Each reading that is thrown away is a strike.
+    residual_gain: float = 0.2  # An isolated sensor's squared innovation is averaged with this gain,
+    first_residual: float = 25.0  # from this value.
+    agreeing: float = 3.0  # Below this it agrees with the others,
+    frames_to_readmit: int = 50  # and after so many such frames it is used again.
+
+
+class Alarms(NamedTuple):
+    """The CUSUM tests. Evidence is a log-likelihood ratio."""
+
+    evidence: float = 12.0  # What raises an alarm.
+    offset_step: float = 0.15  # The steps that are watched for, as shares of each parameter's size,
+    slope_step: float = 0.4
+    airspeed_step: float = 8.0  # and in sensor noises.
+    sensor_step: float = 3.0
+    leak: float = 0.02  # Taken from each test in each frame, so that one which has stopped learning starts afresh.
+    size_penalty: float = 2.0  # A step much larger than the one watched for shows sooner at its own size, for this.
+    busy: float = 4.0  # A sensor's test with this evidence is not restarted at an alarm,
+    kept_frames: int = 50  # and one that is restarted runs for at least this long.
+
+
+class Surprises(NamedTuple):
+    """What the filter does with a frame that it cannot explain."""
+
+    chi_square: float = 55.0  # Of 13 innovations. Healthy flight passes it once in two million frames.
+    jump: float = 15.0  # No aircraft moves a smooth reading by so many deviations.
+    far: float = 3.0  # After such jumps, every reading that is this far off is left out.
+    rest: float = 0.6  # One reading is to blame if the others leave this share of `chi_square`,
+    rest_of_outlier: float = 0.02  # or this share of what it accounts for.
+    most_isolated: int = 4  # With more sensors out than this, a surprise is blamed on the filter, which starts again.
+    shaky_frames: int = 5  # So it is in the first frames, since it may have started from a bad reading.
+    rewind_frames: int = 7  # This bounds the work of a step.
+    onset_frames: int = 2  # An onset is known to about so many frames.
+    kept_reach: float = 0.5  # Re-opening first shrinks a parameter's deviation to this share of a failure's size.
+    undo_doubt: float = 0.1  # Undoing a sensor's step adds this share of its square to the covariance.
+    rougher: float = 4.0  # A surprise that nothing else explains adds so many gust variances.
+
+
+class Selecting(NamedTuple):
+    """When the selector switches, in distances and seconds."""
+
+    failure_prior: float = 4.0  # What a failure must explain before it is as likely as health.
+    decisive: float = 40.0  # A lead that needs no dwell.
+    margin: float = 10.0  # This lead must last for `dwell`.
+    dwell: float = 0.35
+    slight: float = 2.0  # This one, between two failures or back to health, must last for `patience`,
+    slight_from_health: float = 5.0  # and so must this one away from health.
+    patience: float = 4.0
+    unknown: float = 45.0  # The squared misfit beyond which the aircraft is near no model,
+    unknown_seconds: float = 2.0  # if it lasts this long.
+    unmeasured: float = 3.0  # The deviation of a parameter that `select` is not given, in sizes of a failure.
+
+
+class Diagnosis(NamedTuple):
+    """Whether a sensor or damage is to blame, and when the aircraft counts as identified."""
+
+    suspect: float = 2.0  # The evidence from which a sensor's step is weighed at all.
+    sensor_prior: float = 10.0  # What it must explain before it is as likely as health.
+    sensor_margin: float = 22.0  # Its lead over every model, for the sensor to be isolated,
+    sensor_gap: float = 6.0  # and over every other sensor,
+    sensor_dwell: float = 0.5  # for this many seconds.
+    usual_evidence: float = 3.0  # Evidence of damage beyond this counts against it.
+    near_stall: float = 0.4  # Past this share of the way from the trim's alpha to the stall, the model is suspect.
+    settling: float = 20.0  # Seconds of full probing after an alarm, or twice that
+    clear_lead: float = 15.0  # while the selected model's lead is below this.
+    poor_fit: float = 25.0  # With a worse misfit than this, the parameters are re-opened without an alarm,
+    look_seconds: float = 5.0  # this long after the last one,
+    second_looks: int = 2  # at most so many times.
+
+
+class Integrity(NamedTuple):
+    """The tests of the design model against the motion."""
+
+    window_seconds: float = 1.0
+    residual_sigmas: float = 4.5
+    inversion_sigmas: float = 5.5  # A normal error passes this once in 26 million frames, or 1,400 hours at 5 Hz.
+    quiet_seconds: float = 5.0  # A warning is repeated only after its cause has been away this long.
+
+
+class Steering(NamedTuple):
+    """How set points and probes are flown."""
+
+    smoothing_frames: float = 2.5  # The time constant of the offset that the set point allows for.
+    first_passes: int = 3  # A controller that takes over solves for its set point so many times.
+    resting_probe: float = 0.5  # The probe's level, as a share of its level after an alarm.
+    probe_frames: float = 5.0  # It takes this long to go from nothing to its full level.
+    stretch_from: float = 0.7  # Past this share of its limit, a best effort's differential thrust
+    stretch: float = 2.0  # grows by this much more.
+    recovered: float = math.radians(2)  # How far below its limit alpha must be for a stall to be over.
+
+
+class Commanding(NamedTuple):
+    """How the crew's commands are taken up."""
+
+    stall_factor: float = 1.03  # No speed is commanded below this multiple of the least at which the aircraft trims.
+    most_bank: float = math.radians(30)
+    most_path: float = math.radians(10)
+    dive_seconds: float = 6.0  # Below that least speed, height is traded to make it up in this time.
+    hold_seconds: float = 20.0  # The time constant of the heading and altitude holds.
+
+
+class Tuning(NamedTuple):
+    doubts: Doubts = Doubts()
+    weather: Weather = Weather()
+    screening: Screening = Screening()
+    alarms: Alarms = Alarms()
+    surprises: Surprises = Surprises()
+    selecting: Selecting = Selecting()
+    diagnosis: Diagnosis = Diagnosis()
+    integrity: Integrity = Integrity()
+    steering: Steering = Steering()
+    commanding: Commanding = Commanding()
+
+
+DEFAULT_TUNING = Tuning()
