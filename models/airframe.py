@@ -11,8 +11,9 @@ import numpy as np
 
 from intervalq.models.arrays import Floats
 from intervalq.models.atmosphere import atmosphere, true_per_equivalent
+from intervalq.models.files.units import STANDARD_GRAVITY
 
-GRAVITY = 9.80665
+GRAVITY = STANDARD_GRAVITY
 
 # The rigid-body state. Speed, alpha and beta are relative to the mean air, so a gust does not move them at once.
 STATE_NAMES = ("speed", "alpha", "q", "pitch", "beta", "p", "r", "bank", "altitude", "heading", "north", "east")
@@ -74,6 +75,8 @@ class Airframe:
     is one engine's force and moment, in body axes, at full thrust and at `altitude`. `altitude`, `airspeed` (true) and
     `alpha` are the flight condition that the data describes. `max_airspeed` is an equivalent airspeed.
     `by_beta_squared` is what the square of the sideslip adds to each row, where that is known.
+    `propeller_drag_slope` is the part of the drag's Mach derivative that is really thrust falling with speed.
+    `drag_assumed` says that the data gave only thrust less drag.
     """
 
     name: str
@@ -96,6 +99,8 @@ class Airframe:
     engine_mass: float = 0.0
     windmill_drag: float = 0.0
     by_beta_squared: Floats | None = None
+    propeller_drag_slope: float | None = None
+    drag_assumed: bool | None = None
 
     @property
     def surface_count(self) -> int:

@@ -148,6 +148,10 @@ def _hydraulic(airframe: Airframe, effect: Effect) -> Airframe:
 
 
 def _stop(airframe: Airframe, names: tuple[str, ...], loss: float) -> Airframe:
+    if airframe.propeller_drag_slope:
+        table = airframe.table.copy()
+        table[:, af.DRAG, af.BY_MACH] -= airframe.propeller_drag_slope * loss * len(names) / len(airframe.jets)
+        airframe = replace(airframe, table=table)
     return _each(airframe, names, lambda e: {"stuck_share": loss, "stuck_at": 0.0})
 
 

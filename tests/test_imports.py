@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 LAYERS = ["data", "models", "controllers", "synthesis", "identification", "onboard", "simulation", "cli"]
 NOT_ONBOARD = {"intervalq.synthesis", "dask", "distributed", "dask_jobqueue", "matplotlib"}
+READERS = {f"intervalq.models.{name}" for name in ("aircraft", "fleet", "files.toml_input", "files.csv_input")}
 
 
 def imports(path):
@@ -39,6 +41,8 @@ def test_imports_point_up_the_layers(layer):
     [
         ("intervalq.cli.main", {"numpy", "h5py", "numba", "distributed", "pydantic", "matplotlib"}),
         ("intervalq.controllers.database", {"scipy", "numba", "distributed"}),
+        ("intervalq", {"numpy", "typer", "intervalq.models"}),
+        ("intervalq.onboard.autopilot", {"pydantic", "jsbsim", "distributed", *READERS}),
         ("intervalq.onboard.selector", {"filterpy", "distributed", "matplotlib"}),
     ],
 )
@@ -47,3 +51,18 @@ def test_a_light_module_loads_no_slow_library(module, slow):
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert module in loaded
     assert slow.isdisjoint(loaded)
+
+
+def test_the_one_import_gives_each_name_from_its_real_home():
+    import intervalq
+
+    assert len(intervalq.__all__) == 19
+    for name in intervalq.__all__:
+        assert getattr(intervalq, name).__name__ == name
+
+
+def test_no_two_classes_share_a_name():
+    files = [path for layer in LAYERS for path in (ROOT / layer).rglob("*.py")]
+    nodes = (node for path in files for node in ast.parse(path.read_text(encoding="utf-8")).body)
+    counts = Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
+    assert [name for name, count in counts.items() if count > 1] == []

@@ -22,6 +22,7 @@ _ACCELERATIONS = [af.SPEED, af.ALPHA, af.Q, af.BETA, af.P, af.R]
 _STEP = 1e-4
 _BELOW_TRIM, _PAST_STALL = math.radians(12), math.radians(5)
 _KINEMATIC_TOLERANCE = 0.04
+_INCOMPRESSIBLE_MACH = 0.5
 
 
 @kernel
@@ -56,17 +57,26 @@ def tabulate_function(bare: Airframe, model: RateModel, drag: float | None) -> A
     alphas = knots(alpha)
     alphas = alphas[(alphas > alpha - _BELOW_TRIM) & (alphas < bare.stall_alpha + _PAST_STALL)]
     table = np.array([_knot(powered, model, at, commands, lagging=True) for at in alphas])
-    return replace(powered, alphas=alphas, table=table)
+    return _with_propellers(replace(powered, alphas=alphas, table=table), model)
 
 
 def tabulate_linear(bare: Airframe, model: RateModel, commands: Floats, drag: float | None) -> Airframe:
     """The same for a linear model that is in trim under `commands`. The shape of its stall is assumed."""
     _check_rigid_body(bare, model, level(bare, bare.alpha), commands)
-    commands = Throttle(bare, model, level(bare, bare.alpha), commands).proportional(drag, linear=True)
-    powered = _with_jets(bare, model, commands)
+    throttle = Throttle(bare, model, level(bare, bare.alpha), commands)
+    commands = throttle.proportional(drag, linear=True)
+    powered = _with_jets(replace(bare, drag_assumed=throttle.drag_assumed or None), model, commands)
     below, at, above = (_knot(powered, model, bare.alpha + off, commands, lagging=False) for off in (-_STEP, 0, _STEP))
     slopes = (above - below)[:, af.BY_ONE] / (2 * _STEP)
-    return replace(powered, alphas=knots(bare.alpha), table=through_stall(at, slopes, bare.alpha, bare.stall_alpha))
+    table = through_stall(at, slopes, bare.alpha, bare.stall_alpha)
+    return _with_propellers(replace(powered, alphas=knots(bare.alpha), table=table), model)
+
+
+def _with_propellers(airframe: Airframe, model: RateModel) -> Airframe:
+    """In slow flight the drag coefficient does not change with speed, so what seems to is the engines' doing."""
+    if model.throttle_curve is None or airframe.airspeed > _INCOMPRESSIBLE_MACH * atmosphere(airframe.altitude)[1]:
+        return airframe
+    return replace(airframe, propeller_drag_slope=float(airframe.derivatives(airframe.alpha)[af.DRAG, af.BY_MACH]))
 
 
 def _start(bare: Airframe) -> Floats:

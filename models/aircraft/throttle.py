@@ -23,6 +23,7 @@ class Throttle:
 
     def __init__(self, bare: Airframe, model: RateModel, x: Floats, commands: Floats) -> None:
         self._bare, self._model, self._x, self._commands = bare, model, x, commands
+        self.drag_assumed = False
         self._trim = float(commands[-1])
         self._slope = (self._force(self._trim + _STEP) - self._force(self._trim - _STEP)) / (2 * _STEP)
 
@@ -46,6 +47,7 @@ class Throttle:
             by_damping = (self._force(self._trim, 1 - _STEP) - self._force(self._trim, 1 + _STEP)) / (4 * _STEP)
             assumed = a.mass * GRAVITY / ASSUMED_GLIDE_RATIO
             if by_slope > max(AGREEMENT * by_damping, assumed):
+                self.drag_assumed = True
                 return self._rescale(assumed)
         return self._commands
 

@@ -100,6 +100,11 @@ def check_targets(failure: Failure, airframe: Airframe, source: object) -> None:
     valid = {"surface": names[:surfaces], "engines": names[surfaces:], "sensor": SENSORS, "side": ("left", "right")}
     for effect in failure.effects:
         kind, place = KINDS[effect.kind], f'{source}: failure "{failure.name}"'
+        if airframe.drag_assumed and (kind.target_key == "engines" or effect.kind in ("drag", "icing")):
+            raise InputError(
+                f"{place}: it needs the aircraft's drag, which A and B do not hold where thrust is not in proportion "
+                "to the throttle, as with a propeller. Add trim_CD, the drag coefficient in trim, to the configuration."
+            )
         for target in effect.targets:
             if target not in valid[kind.target_key]:
                 raise InputError(f'{place}: there is no "{target}". {suggest(target, list(valid[kind.target_key]))}')

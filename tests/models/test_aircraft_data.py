@@ -11,8 +11,10 @@ from intervalq.models import airframe as af
 from intervalq.models.aircraft import read_aircraft, read_configurations
 from intervalq.models.dynamics import evaluate
 from intervalq.models.errors import InputError
+from intervalq.models.failures import damage
 from intervalq.models.files.builtin import builtin
 from intervalq.models.files.toml_input import read_toml
+from intervalq.models.fleet import FleetFile, build_fleet, read_fleet
 from intervalq.models.linearize import linearize
 from intervalq.models.trim import trim
 
@@ -132,3 +134,13 @@ def test_a_function_with_a_propeller_has_its_true_drag_and_thrust(thrust, given)
         assert aircraft.function(x, commands)[af.SPEED] == pytest.approx(
             evaluate(true, x, commands)[af.SPEED], abs=0.02
         )
+
+
+def test_a_motor_failure_asks_for_the_drag_and_then_glides_at_lift_over_drag():
+    with pytest.raises(InputError, match=r"motor-out.*Add trim_CD"):
+        read_fleet(PROPELLER / "fleet.toml")
+    settings = FleetFile.model_validate(read_toml(PROPELLER / "fleet.toml"))
+    (cruise,) = build_fleet(settings, read_aircraft(propeller(trim_CD=0.049), PROPELLER)).conditions
+    glider = damage(cruise.airframe, cruise.failures[1])
+    usual = trim(cruise.airframe, cruise.altitude, cruise.airspeed)
+    assert trim(glider, cruise.altitude, cruise.airspeed, usual).path == pytest.approx(-0.049 / 0.517, rel=0.06)

@@ -120,7 +120,7 @@ def test_margins_shrink_with_the_envelope_and_with_the_failure(flight_database):
     assert inside[0.5] == 1
     assert inside[1.0] > 0.95 > inside[2.0]
     assert found["healthy"].hand_over[0] == pytest.approx(10)
-    assert (found["aileron-reversal"].hand_over[0] or 0) < 8
+    assert 0 < max(time or 0 for time in found["aileron-reversal"].hand_over) < 8
 
 
 def test_simulate_command(command, flight_database):
