@@ -17,7 +17,7 @@ from intervalq.models.design.filter_model import BIASED, PARAMETERS
 from intervalq.models.dynamics import THRUST_LAPSE
 from intervalq.models.errors import InputError
 from intervalq.models.failures import SENSORS
-from intervalq.models.fleet import Sensors
+from intervalq.models.fleet import Noises
 from intervalq.models.trim import NoTrim, trim
 
 PASSES = 5
@@ -32,7 +32,7 @@ ALTITUDES = (-2000.0, 20000.0)
 _OFFSETS = np.array([0.03, 0.02, 0.15, 0.01, 0.05, 0.01])
 _BIASES = np.array([*np.radians([2, 0.1, 0.5, 1, 0.1, 0.1, 0.5]), 0.2, 0.2, 0.2])
 _DRIFT = np.array([0.01, *np.radians([0.01, 0.02, 0.01, 0.01, 0.02, 0.02, 0.01]), 0.02])
-_LEAST = Noise(Sensors().values() ** 2, np.full(3, 0.05**2), _DRIFT**2)
+_LEAST = Noise(Noises().values() ** 2, np.full(3, 0.05**2), _DRIFT**2)
 
 
 @dataclass(frozen=True, eq=False)
