@@ -36,7 +36,7 @@ def actuator_limits(airframe: Airframe) -> Records:
 
 def settled(airframe: Airframe, commands: Floats, dt: float) -> Actuators:
     """Actuators that have long held `commands`. The engines' delay is rounded to whole frames."""
-    state = np.array([(command,) * len(_STATE) for command in commands], _STATE)
+    state = np.array([(command, command, command) for command in commands], _STATE)
     waiting = np.tile(commands, (1 + round(airframe.engine_delay / dt), 1))
     return Actuators(actuator_limits(airframe), state, waiting, np.tile(commands, (HALF_STEPS + 1, 1)))
 

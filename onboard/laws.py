@@ -88,7 +88,7 @@ def _own_law(bank: Bank, index: int, database: Database, tuning: Tuning) -> Cont
         airspeed=speed / true_per_equivalent(altitude),
         advice=scenario.advice,
         idle_probe=np.where(used, 0.0, bank.assumptions.probe),
-        stall=stall and StallPilot(stall, bank.airframe, highest_alpha, tuning.steering.recovered, bank.dt),
+        stall=StallPilot(stall, bank.airframe, highest_alpha, tuning.steering.recovered, bank.dt) if stall else None,
     )
 
 

@@ -51,9 +51,14 @@ class Selector:
         self.bank, self._settings, count = bank, settings, len(bank.parameters)
         prior = np.array([math.inf if s.same_as else settings.failure_prior for s in bank.scenarios])
         prior[0] = 0.0
-        columns = (np.array(rows.T, order="C") for rows in (bank.signatures, bank.spreads))
         self.models = Models(
-            *columns, np.array(bank.tolerance), prior, np.zeros((count, count)), *np.zeros((2, len(prior)))
+            signatures=np.array(bank.signatures.T, order="C"),
+            spreads=np.array(bank.spreads.T, order="C"),
+            tolerance=np.array(bank.tolerance),
+            prior=prior,
+            whitener=np.zeros((count, count)),
+            distances=np.zeros(len(prior)),
+            misfits=np.zeros(len(prior)),
         )
         self.change = np.zeros(count)
         self.selected, self.won_by, self.unknown, self.lead = 0, 0.0, False, math.inf

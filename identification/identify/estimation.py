@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import brentq
 
-from intervalq.identification.identify.log_filter import BIAS, OFFSET, UNKNOWN, LogFilter, Noise
+from intervalq.identification.identify.log_filter import BIAS, OFFSET, PARAMETERS, UNKNOWN, LogFilter, Noise
 from intervalq.identification.identify.unknowns import Unknowns
 from intervalq.identification.logs import MIN_ROWS, Log, sampled
 from intervalq.models import airframe as af
@@ -13,7 +13,7 @@ from intervalq.models.actuators import drive, settled
 from intervalq.models.airframe import Airframe, Role
 from intervalq.models.arrays import Floats
 from intervalq.models.atmosphere import atmosphere
-from intervalq.models.design.filter_model import BIASED, PARAMETERS
+from intervalq.models.design.filter_model import BIASED
 from intervalq.models.dynamics import THRUST_LAPSE
 from intervalq.models.errors import InputError
 from intervalq.models.failures import SENSORS

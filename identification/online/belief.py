@@ -27,7 +27,8 @@ class Belief(NamedTuple):
 
 
 def belief(ekf: AircraftFilter, change: Floats) -> Belief:
-    return Belief(ekf.body, ekf.actuators, ekf.x, *_spread(ekf.P, ekf.P_prior), change)
+    deviations, corrections = _spread(ekf.P, ekf.P_prior)
+    return Belief(ekf.body, ekf.actuators, ekf.x, deviations, corrections, change)
 
 
 @kernel
