@@ -10,19 +10,38 @@ from intervalq.models.errors import InputError
 
 MAX_STATES = 12
 MAX_ACTIONS = 8
+MAX_OUTPUTS = 12
+MAX_LIMITS = MAX_STATES + MAX_ACTIONS + MAX_OUTPUTS
 DEVIATIONS = 3.3
 """How many standard deviations a bound stands for."""
+ESTIMATION_ERROR, ALL_SOURCES = "estimation error", "all"
+"""What a controller's shares call the estimate's own error, and all the sources together."""
 
 
 @dataclass(frozen=True, eq=False)
 class Signals:
-    """Named states or actions, with hard limits (`low` < 0 < `high`) and the weights of their squares in the cost."""
+    """Named states or actions, with hard limits (`low` < 0 < `high`) and the weights of their squares in the cost.
+
+    A side with no limit is infinite.
+    """
 
     names: tuple[str, ...]
     units: tuple[str, ...]
     low: Floats
     high: Floats
     weight: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Outputs:
+    """Named signals `C x + D u`, which have hard limits as `Signals` do, and no part in the cost."""
+
+    names: tuple[str, ...]
+    units: tuple[str, ...]
+    low: Floats
+    high: Floats
+    C: Floats
+    D: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +61,10 @@ class Disturbance:
 
 @dataclass(frozen=True, eq=False)
 class Reserve:
-    """Room that is set aside at each limit, states first and then actions, for a set point or another known offset.
+    """Room that is set aside at each limit, for a set point or another known offset.
 
-    Both arrays are non-negative: `low` raises the lower limits, and `high` lowers the upper ones.
+    Both arrays are non-negative, and in the order of the problem's `names`. `low` raises the lower limits, and `high`
+    lowers the upper ones.
     """
 
     name: str
@@ -70,21 +90,34 @@ class LinearProblem:
     estimation_error: Floats
     disturbances: tuple[Disturbance, ...] = ()
     reserves: tuple[Reserve, ...] = ()
+    outputs: Outputs | None = None
+
+    @property
+    def groups(self) -> dict[str, Signals | Outputs]:
+        """The signals that have limits, in the order of every array that has one entry for each limit."""
+        groups: dict[str, Signals | Outputs] = {"states": self.states, "actions": self.actions}
+        return groups | {"outputs": self.outputs} if self.outputs else groups
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The names of the states, then of the actions."""
-        return self.states.names + self.actions.names
+        """The names of the states, the actions and the outputs."""
+        return tuple(name for group in self.groups.values() for name in group.names)
 
     @property
     def low(self) -> Floats:
-        """The lower limits of the states, then of the actions."""
-        return np.concatenate([self.states.low, self.actions.low])
+        """The lower limits, in the order of `names`."""
+        return np.concatenate([group.low for group in self.groups.values()])
 
     @property
     def high(self) -> Floats:
-        """The upper limits of the states, then of the actions."""
-        return np.concatenate([self.states.high, self.actions.high])
+        """The upper limits, in the order of `names`."""
+        return np.concatenate([group.high for group in self.groups.values()])
+
+    @property
+    def limited(self) -> Floats:
+        """The matrix that takes a state and an action, end to end, to the signals of `names`."""
+        own = np.eye(sum(self.B.shape))
+        return np.vstack([own, np.hstack([self.outputs.C, self.outputs.D])]) if self.outputs else own
 
     @property
     def weight(self) -> Floats:
@@ -105,54 +138,95 @@ def check_problem(problem: LinearProblem, source: object) -> None:
         raise InputError(f"{source}: {fault}")
 
 
-def size_faults(n: int, m: int) -> Iterator[str]:
-    """What is wrong with having `n` states and `m` actions."""
+def size_faults(n: int, m: int, q: int) -> Iterator[str]:
+    """What is wrong with having `n` states, `m` actions and `q` outputs."""
     for field, count, most in ("states", n, MAX_STATES), ("actions", m, MAX_ACTIONS):
         if not 1 <= count <= most:
             yield f"{field}: there are {count}, and 1 to {most} are supported. Split the model into axes, or reduce it."
+    if q > MAX_OUTPUTS:
+        yield f"outputs: there are {q}, and up to {MAX_OUTPUTS} are supported. Leave out those that need no limit."
 
 
 def _faults(problem: LinearProblem) -> Iterator[str]:
+    """Each check may rely on those before it, so only the first fault is to be taken."""
     n, m = len(problem.states.names), len(problem.actions.names)
-    yield from size_faults(n, m)
+    yield from size_faults(n, m, len(problem.names) - n - m)
+    if not 0 < problem.dt < np.inf:
+        yield f"dt: it is {problem.dt}. Give the seconds between samples, as a positive number."
     if not 0 < problem.discount < 1:
         yield f"discount: it must lie strictly between 0 and 1, but it is {problem.discount}. Try 0.99."
+    for field, group in problem.groups.items():
+        yield from _limit_faults(field, group, problem.names)
     for field, signals in ("states", problem.states), ("actions", problem.actions):
-        if not len(signals.names) == len(signals.low) == len(signals.high) == len(signals.weight):
-            yield f"{field}: the lengths differ. Give each name a lower limit, an upper limit and a weight."
-        for name, low, high, weight in zip(signals.names, signals.low, signals.high, signals.weight, strict=True):
-            if problem.names.count(name) > 1:
-                yield f"{field}.{name}: the name is used twice. Give each state and action its own."
-            if low > high:
-                yield f"{field}.{name}: min ({low:g}) is above max ({high:g}). Swap them."
-            if not low < 0 < high:
-                yield (
-                    f"{field}.{name}: 0 must lie strictly between min ({low:g}) and max ({high:g}). "
-                    "Give the limits as departures from the trim."
-                )
-            if not 1e-30 < min(-low, high) <= max(-low, high) < 1e30:
-                yield f"{field}.{name}: the size of a limit must be between 1e-30 and 1e30. Change the unit."
+        yield from _form_faults(f"{field}.weight", signals.weight, (len(signals.names),))
+        for name, weight in zip(signals.names, signals.weight, strict=True):
             if not 0 <= weight < 1e100 or (weight == 0 and field == "actions"):
                 needed = "positive" if field == "actions" else "zero or positive"
                 yield f"{field}.{name}.weight: it must be {needed} and below 1e100, but it is {weight:g}. Change it."
-    matrices = {"A": (problem.A, (n, n)), "B": (problem.B, (n, m))}
-    sizes = {"estimation_error": (problem.estimation_error, (n,))}
+    yield from _matrix_faults("A", problem.A, (n, n))
+    yield from _matrix_faults("B", problem.B, (n, m))
+    if outputs := problem.outputs:
+        yield from _matrix_faults("outputs.C", outputs.C, (len(outputs.names), n))
+        yield from _matrix_faults("outputs.D", outputs.D, (len(outputs.names), m))
+        for name, row in zip(outputs.names, problem.limited[n + m :], strict=True):
+            if not row.any():
+                yield f"outputs.{name}: its C and D are all zero. Correct them, or leave the output out."
+    yield from _uncertainty_faults(problem)
+
+
+def _limit_faults(field: str, group: Signals | Outputs, names: tuple[str, ...]) -> Iterator[str]:
+    if len(group.units) != len(group.names):
+        yield f'{field}: the lengths differ. Give each name a unit, which may be "".'
+    yield from _form_faults(f"{field}.low", group.low, (len(group.names),))
+    yield from _form_faults(f"{field}.high", group.high, (len(group.names),))
+    for name, low, high in zip(group.names, group.low, group.high, strict=True):
+        if names.count(name) > 1:
+            yield f"{field}.{name}: the name is used twice. Give each state, action and output its own."
+        if low > high:
+            yield f"{field}.{name}: min ({low:g}) is above max ({high:g}). Swap them."
+        if not low < 0 < high:
+            yield (
+                f"{field}.{name}: 0 must lie strictly between min ({low:g}) and max ({high:g}). "
+                "Give the limits as departures from the trim."
+            )
+        if not all(1e-30 < size < 1e30 or size == np.inf for size in (-low, high)):
+            yield (
+                f"{field}.{name}: the size of a limit must be between 1e-30 and 1e30. "
+                "Change the unit, or write inf for no limit."
+            )
+
+
+def _uncertainty_faults(problem: LinearProblem) -> Iterator[str]:
+    n, limits = len(problem.A), len(problem.names)
+    sizes = [("estimation_error", problem.estimation_error, n)]
     for source in problem.disturbances:
-        matrices[f"{source.name}.E"] = source.E, (n, source.bound.size)
-        sizes[f"{source.name}.bound"] = source.bound, (source.bound.size,)
-        sizes[f"{source.name}.sigma"] = source.sigma, (source.bound.size,)
-        if source.correlation.shape != source.bound.shape or not (abs(source.correlation) <= 1).all():
+        count = np.size(source.bound)
+        yield from _matrix_faults(f"{source.name}.E", source.E, (n, count))
+        yield from _matrix_faults(f"{source.name}.correlation", source.correlation, (count,))
+        if (abs(source.correlation) > 1).any():
             yield f"{source.name}.correlation: give one number between -1 and 1 for each bound."
+        if source.name in (ESTIMATION_ERROR, ALL_SOURCES):
+            yield f'disturbances: "{source.name}" already names a share of the limits. Give the source another name.'
+        sizes += [(f"{source.name}.bound", source.bound, count), (f"{source.name}.sigma", source.sigma, count)]
     for reserve in problem.reserves:
-        sizes[f"{reserve.name}.low"] = reserve.low, (n + m,)
-        sizes[f"{reserve.name}.high"] = reserve.high, (n + m,)
-    for field, (array, shape) in (matrices | sizes).items():
-        if array.shape != shape:
-            yield f"{field}: its shape is {array.shape}. Make it {shape}."
-        if not (abs(array) < 1e100).all():
-            yield f"{field}: it holds NaN or a number above 1e100. Check the model and its units."
-        if field in sizes and (array < 0).any():
+        sizes += [(f"{reserve.name}.low", reserve.low, limits), (f"{reserve.name}.high", reserve.high, limits)]
+    for field, array, count in sizes:
+        yield from _matrix_faults(field, array, (count,))
+        if (array < 0).any():
             yield f"{field}: it holds a negative number. Give sizes, without a sign."
+
+
+def _form_faults(field: str, array: Floats, shape: tuple[int, ...]) -> Iterator[str]:
+    if not isinstance(array, np.ndarray) or isinstance(array, np.matrix) or array.dtype.kind not in "fi":
+        yield f"{field}: it is not a plain array of real numbers. Convert it with np.array(..., dtype=float)."
+    if array.shape != shape:
+        yield f"{field}: its shape is {array.shape}. Make it {shape}."
+
+
+def _matrix_faults(field: str, array: Floats, shape: tuple[int, ...]) -> Iterator[str]:
+    yield from _form_faults(field, array, shape)
+    if not (abs(array.astype(float)) < 1e100).all():
+        yield f"{field}: it holds NaN or a number above 1e100. Check the model and its units."
 
 
 def discretize(A: Floats, B: Floats, dt: float) -> tuple[Floats, Floats]:

@@ -1,10 +1,10 @@
 """The arrays that a linear controller's proof consists of (see docs/guarantees.md).
 
 Everything is in the problem's own units, and in cost terms: the value is minus the cost. An array with one entry for
-each limit lists the states first, then the actions.
+each limit lists the states, then the actions, then the outputs.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,9 @@ from intervalq.models.arrays import Floats
 from intervalq.models.problem import LinearProblem, Signals
 
 RESIDUAL = 2.0**-32
-"""How far a combination of points may be from the state that it stands for, in the units of `natural_units`."""
+"""How far a combination of points may be from the state that it stands for, in natural units."""
+HEADROOM = 4
+"""On a side with no limit, a state's natural unit is this many times its range, so that runs can overshoot."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +86,20 @@ class Planes:
 
 
 @dataclass(frozen=True, eq=False)
+class Scope:
+    """What the proof needs where the limits do not bound every signal, or only at an absurd size.
+
+    `units` are the natural units, which the hull keeps within although other runs need not. The `observer` rebuilds
+    the states from the signals that a limit or the cost bounds, which shows that a cheap run stays small. Rounding
+    errors then grow with the cost, and `loss` is the share of it that each bound gives up for them.
+    """
+
+    units: Floats
+    observer: Floats
+    loss: float
+
+
+@dataclass(frozen=True, eq=False)
 class Certificate:
     """A problem, and the arrays that prove what a controller for it claims."""
 
@@ -92,31 +108,66 @@ class Certificate:
     tube: Tube
     hull: Hull
     planes: Planes
+    scope: Scope | None = field(default=None, kw_only=True)
+
+    @property
+    def units(self) -> Floats:
+        """The natural unit of each signal."""
+        return self.scope.units if self.scope else natural_units(self.problem)
+
+    @property
+    def loss(self) -> float:
+        """The share of the cost that each bound gives up for rounding, besides the slack."""
+        return self.scope.loss if self.scope else 0.0
+
+    @property
+    def state_range(self) -> tuple[Floats, Floats]:
+        """The finite box of states that training tries to cover: the limits, where there are real ones."""
+        states = self.problem.states
+        units = self.units[: len(states.low)]
+        return in_range(states.low, units, bool(self.scope)), in_range(states.high, units, bool(self.scope))
+
+
+def in_range(limits: Floats, units: Floats | float, scoped: bool) -> Floats:
+    """`limits` of either sign, with those that lie beyond the natural `units` drawn in to the range of training."""
+    return np.where(abs(limits) > units, np.sign(limits) * units / (HEADROOM if scoped else 1), limits)
+
+
+def power_above(sizes: Floats) -> Floats:
+    """The next power of two above each size."""
+    return np.ldexp(1.0, np.frexp(sizes)[1])
 
 
 def natural_units(problem: LinearProblem) -> Floats:
-    """For each state and action, a power of two that it stays below on any run that keeps the limits.
+    """For each signal of a problem whose limits are finite, a power of two that it stays below on any run within them.
 
     That is near its own limit, unless the limit is so loose that another one would break first, at the next step.
     """
-    reach, step = np.maximum(-problem.low, problem.high), abs(np.hstack([problem.A, problem.B]))
+    step = abs(np.hstack([problem.A, problem.B]))
+    reach, output_reach = np.split(np.maximum(-problem.low, problem.high), [step.shape[1]])
     for _ in range(3):
         room = reach[: len(step), None] + (step * reach) @ (1 - np.eye(len(reach)))
-        reach = np.minimum(reach, 2 * (room / np.maximum(step, 1e-100)).min(axis=0))
-    return np.ldexp(1.0, np.frexp(reach)[1])
+        with np.errstate(divide="ignore", over="ignore"):  # A signal that moves nothing has infinite room.
+            reach = np.minimum(reach, 2 * (room / step).min(axis=0))
+    output_reach = np.minimum(output_reach, 2 * abs(problem.limited[len(reach) :]) @ reach)
+    return power_above(np.concatenate([reach, output_reach]))
 
 
 def problem_in(problem: LinearProblem, units: Floats) -> LinearProblem:
-    """The same problem, with its states and actions counted in `units`."""
-    x, u = np.split(units, [len(problem.A)])
+    """The same problem, with its signals counted in `units`."""
+    x, u, y = np.split(units, np.cumsum(problem.B.shape))
 
     def signals(old: Signals, unit: Floats) -> Signals:
         return replace(old, low=old.low / unit, high=old.high / unit, weight=old.weight * unit**2)
 
+    if outputs := problem.outputs:
+        C, D = outputs.C * x / y[:, None], outputs.D * u / y[:, None]
+        outputs = replace(outputs, low=outputs.low / y, high=outputs.high / y, C=C, D=D)
     return replace(
         problem,
         states=signals(problem.states, x),
         actions=signals(problem.actions, u),
+        outputs=outputs,
         A=problem.A * x / x[:, None],
         B=problem.B * u / x[:, None],
         estimation_error=problem.estimation_error / x,
@@ -126,9 +177,9 @@ def problem_in(problem: LinearProblem, units: Floats) -> LinearProblem:
 
 
 def certificate_in(old: Certificate, units: Floats) -> Certificate:
-    """The same certificate, with its states and actions counted in `units`, which are powers of two."""
-    x, u = np.split(units, [len(old.problem.A)])
-    known, tube, hull, planes = old.quadratic, old.tube, old.hull, old.planes
+    """The same certificate, with its signals counted in `units`, which are powers of two."""
+    x, u, _ = np.split(units, np.cumsum(old.problem.B.shape))
+    known, tube, hull, planes, scope = old.quadratic, old.tube, old.hull, old.planes, old.scope
     multipliers = planes.multipliers * units.astype(np.float32)[planes.rows % len(units)]
     return Certificate(
         problem_in(old.problem, units),
@@ -142,4 +193,5 @@ def certificate_in(old: Certificate, units: Floats) -> Certificate:
         ),
         replace(hull, states=hull.states / x, actions=hull.actions / u),
         replace(planes, slopes=planes.slopes * x, multipliers=multipliers),
+        scope=scope and replace(scope, units=scope.units / units, observer=scope.observer * units / x[:, None]),
     )

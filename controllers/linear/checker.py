@@ -1,119 +1,41 @@
 """Re-check a linear controller's certificate from its arrays alone, with no learner and no solver.
 
-The inequalities are numbered as in docs/guarantees.md. All work is in natural units, where a run that keeps
-the limits has every signal below 1.
-
-Rounding is outward. A sum of `k` products that is computed in any order errs by at most `k 2^-53 / (1 - k 2^-53)` times
-the sum of their sizes (Higham, Accuracy and Stability of Numerical Algorithms, section 3.1). No expression with mixed
-signs here is more than 100 operations deep, so `EPS` times the same expression over absolute values bounds its error.
-No sum of non-negative terms has more than a million, so the factor `UP` bounds theirs.
+The inequalities are numbered as in docs/guarantees.md. All work is in natural units, where each point of the hull has
+every signal below 1. Rounding is outward, by `EPS` and `UP`.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from intervalq.controllers.base import Standing
-from intervalq.controllers.linear.certificate import RESIDUAL, Certificate, Quadratic, certificate_in, natural_units
+from intervalq.controllers.linear.certificate import RESIDUAL, Certificate, Quadratic, certificate_in
+from intervalq.controllers.linear.responses import (
+    EPS,
+    MAX_STEPS,
+    UP,
+    Response,
+    RunSizes,
+    deviations,
+    response,
+    run_sizes,
+)
 from intervalq.models.arrays import Flags, Floats
 from intervalq.models.errors import InputError
-from intervalq.models.problem import DEVIATIONS, LinearProblem, check_problem
+from intervalq.models.problem import LinearProblem, check_problem
 
-EPS = 2.0**-46
-UP = 1 + 2.0**-30
-MAX_STEPS = 2**15
-
-
-@dataclass(frozen=True, eq=False)
-class Response:
-    """Upper bounds on the error that a tube's gain leaves at each limit.
-
-    `unit` is for a push of size 1 on every state at every step. `sources` holds each disturbance's worst case.
-    Row `k` of `growth` is the worst case of them all and the estimation error, `k` steps after the nominal state was
-    set to the estimate. Its largest entry in a column holds for ever.
-    """
-
-    unit: Floats
-    sources: dict[str, Floats]
-    growth: Floats
+LARGEST = 1e200
+"""No stored number may be larger, so that none overflows in natural units."""
+MAX_LOSS = 0.1
 
 
-def response(problem: LinearProblem, gain: Floats) -> Response | None:
-    """Bound the error `e+ = (A + B gain) e + B gain v + E w`, or return None if it cannot be shown to contract.
+class PlaneNeeds(NamedTuple):
+    """For each plane: the effort of its replies, and the least offset and loss that its multipliers prove it with."""
 
-    The computed powers `M[k]` of `F = A + B gain` miss `M[k + 1] = F M[k]` by a total of `defect`, the cut-off tail
-    included. So the true series is within `defect` times its own sum of the computed one, and is finite if that is
-    below 1.
-    """
-    A, B, n = problem.A, problem.B, len(problem.A)
-    F, size = A + B @ gain, abs(A) + abs(B) @ abs(gain)
-    M, power = np.eye(n)[None], F
-    while abs(M[-1]).max() > 1e-9 and len(M) < MAX_STEPS and abs(power).max() < 1e9:
-        M, power = np.concatenate([M, power @ M]), power @ power
-    misses = abs(F @ M - np.concatenate([M[1:], np.zeros((1, n, n))])) + EPS * (size @ abs(M) + abs(M))
-    defect = UP * misses.sum(axis=2).max(axis=1).sum()
-    if not defect < 0.5:
-        return None
-    C = np.vstack([np.eye(n), gain])
-    CM, sizes = (C @ M).reshape(-1, n), (abs(C) @ abs(M)).reshape(-1, n)
-
-    def terms(E: Floats, size: Floats, bound: Floats) -> Floats:
-        return (abs(CM @ E) @ bound + EPS * sizes @ (size @ bound)).reshape(len(M), -1)
-
-    unit = UP * terms(np.eye(n), np.eye(n), np.ones(n)).sum(axis=0) / (1 - defect)
-    v, through = problem.estimation_error, abs(B) @ abs(gain)
-    # The first estimation error is both the start and the first push, and the two add up to -A v.
-    growth = terms(A, abs(A), v) + np.concatenate([np.zeros(n), abs(gain) @ v])
-    growth[1:] += terms(B @ gain, through, v).cumsum(axis=0)[:-1]
-    growth += defect * unit * ((abs(A) + through) @ v).max()
-    growth[-1] += terms(B @ gain, through, v)[-1]
-    sources: dict[str, Floats] = {}
-    for source in problem.disturbances:
-        series = terms(source.E, abs(source.E), source.bound).cumsum(axis=0)
-        series += defect * unit * (abs(source.E) @ source.bound).max()
-        sources[source.name] = sources.get(source.name, 0.0) + UP * series[-1]
-        growth += series
-    return Response(unit, sources, UP * np.vstack([np.concatenate([v, np.zeros(len(gain))]), growth]))
-
-
-def steady_covariance(F: Floats, push: Floats) -> Floats:
-    """The `X` with `X = F X F' + push`."""
-    X = np.linalg.solve(np.eye(F.size) - np.kron(F, F), push.ravel()).reshape(F.shape)
-    return (X + X.T) / 2
-
-
-def deviations(problem: LinearProblem, gain: Floats) -> Floats:
-    """`DEVIATIONS` standard deviations of the steady error at each limit. This is an estimate, and not rounded outward.
-
-    The estimation error is taken to be white, and the sources to be independent.
-    """
-    n, sources = len(problem.A), problem.disturbances
-    E = np.hstack([problem.B @ gain * problem.estimation_error / DEVIATIONS, *(s.E * s.sigma for s in sources)])
-    correlation = np.concatenate([np.zeros(n), *(s.correlation for s in sources)])
-    F = problem.A + problem.B @ gain
-    # Each column is the covariance of the error with one unit source.
-    cross = np.linalg.solve(np.eye(n) - correlation[:, None, None] * F, (E * correlation).T[:, :, None])[:, :, 0].T
-    push = E @ E.T + F @ cross @ E.T + E @ cross.T @ F.T
-    covariance = steady_covariance(F, push)
-    C = np.vstack([np.eye(n), gain])
-    direct = np.concatenate([np.zeros(n), gain**2 @ (problem.estimation_error / DEVIATIONS) ** 2])
-    return DEVIATIONS * np.sqrt(abs((C @ covariance * C).sum(axis=1)) + direct)
-
-
-def slack_needed(problem: LinearProblem, known: Quadratic, gain: Floats, drift: Floats) -> float:
-    """What the residual of the quadratic identity, and a `drift` from the nominal state, can add to a run's cost."""
-    n = len(problem.A)
-    step, start = np.hstack([problem.A, problem.B]), np.eye(n, len(drift))
-    departure = np.hstack([-known.K, np.eye(len(known.K))])
-    scaled, size = known.root @ departure, abs(known.root) @ abs(departure)
-    weights, g = np.diag(problem.weight), problem.discount
-    residual = weights + g * step.T @ known.P @ step - start.T @ known.P @ start - scaled.T @ scaled
-    sizes = weights + abs(step).T @ abs(known.P) @ abs(step) + start.T @ abs(known.P) @ start + size.T @ size
-    # The tube's gain answers the drift, which changes the departure unless that gain is K.
-    change = abs(known.root) @ abs(gain - known.K) @ drift[:n]
-    drifting = (change * (2 * size.sum(axis=1) + change)).sum()
-    return float(UP * ((abs(residual) + EPS * sizes).sum() + drifting) / (1 - g))
+    effort: Floats
+    offset: Floats
+    loss: Floats
 
 
 def check(certificate: Certificate, standing: Standing) -> list[str]:
@@ -125,12 +47,46 @@ def check(certificate: Certificate, standing: Standing) -> list[str]:
     if malformed := list(_form(certificate)):
         return malformed
     with np.errstate(all="ignore"):  # A NaN or an overflow fails the comparison that it reaches.
-        proof = certificate_in(certificate, natural_units(certificate.problem))
+        proof = certificate_in(certificate, certificate.units)
         error = response(proof.problem, proof.tube.gain)
         if error is None:
             return ["(1) the tube's gain must contract"]
+        sizes = run_sizes(proof.problem, proof.scope.observer if proof.scope else None)
+        if sizes is None:
+            return ["(12) the observer must contract, and use only signals that a limit or the cost bounds"]
         drift = UP * RESIDUAL * error.unit
-        return [*_tube(proof, error, drift, standing), *_hull(proof, drift), *_planes(proof)]
+        return [
+            *_tube(proof, error, drift, standing),
+            *_hull(proof, drift),
+            *_quadratic(proof, drift, sizes),
+            *_planes(proof, sizes),
+        ]
+
+
+def residual_costs(problem: LinearProblem, known: Quadratic, sizes: RunSizes) -> tuple[float, float]:
+    """What the residual of the quadratic identity can add to a run's cost: an amount, and a share of that cost."""
+    n, width = len(problem.A), len(problem.weight)
+    step, start = np.hstack([problem.A, problem.B]), np.eye(n, width)
+    departure = np.hstack([-known.K, np.eye(len(known.K))])
+    scaled, size = known.root @ departure, abs(known.root) @ abs(departure)
+    weights, g = np.diag(problem.weight), problem.discount
+    residual = weights + g * step.T @ known.P @ step - start.T @ known.P @ start - scaled.T @ scaled
+    terms = weights + abs(step).T @ abs(known.P) @ abs(step) + start.T @ abs(known.P) @ start + size.T @ size
+    miss = UP * (abs(residual) + EPS * terms) / (1 - g)
+    # For any `y`, `y' miss y <= sum(rows y^2 / fixed)`. Then `(a + b)^2 <= 3 a^2 / 2 + 3 b^2` parts the two sizes.
+    rows = (miss + miss.T) @ sizes.fixed / 2
+    return float(rows @ sizes.fixed), float(3 * rows @ (sizes.growing**2 / sizes.fixed))
+
+
+def drift_cost(known: Quadratic, gain: Floats, drift: Floats, discount: float, loss: float) -> float:
+    """What a `drift` from the nominal state can add to the policy's cost, beyond the share `loss` of its departures.
+
+    The tube's gain answers the drift, which changes the departure unless that gain is `K`.
+    """
+    change = abs(known.root) @ abs(gain - known.K) @ drift[: len(known.P)]
+    departure = abs(known.root) @ (1 + abs(known.K).sum(axis=1))
+    crossed = min(2 * change @ departure, change @ change / loss if loss else np.inf)
+    return float(UP * (crossed + change @ change) / (1 - discount))
 
 
 def _require(holds: Flags | np.bool_ | bool, inequality: str, kind: str = "") -> Iterator[str]:
@@ -142,19 +98,29 @@ def _require(holds: Flags | np.bool_ | bool, inequality: str, kind: str = "") ->
 def _form(proof: Certificate) -> Iterator[str]:
     known, tube, hull, planes = proof.quadratic, proof.tube, proof.hull, proof.planes
     (n, m), points, count = proof.problem.B.shape, hull.costs.size, planes.offsets.size
+    limits = len(proof.problem.names)
     shapes = [
         (known, {"P": (n, n), "K": (m, n), "root": (m, m), "slack": ()}),
-        (tube, {"gain": (m, n), "margin": (n + m,), "low": (n + m,), "high": (n + m,)}),
+        (tube, {"gain": (m, n), "margin": (limits,), "low": (limits,), "high": (limits,)}),
+        (tube, {"disturbance_scale": (), "reserve_scale": ()}),
         (hull, {"states": (points, n), "actions": (points, m), "costs": (points,), "starts": (points + 1,)}),
         (hull, {"successors": (hull.weights.size,), "weights": (hull.weights.size,)}),
         (planes, {"slopes": (count, n), "offsets": (count,), "starts": (count + 1,)}),
         (planes, {"rows": (planes.rows.size,), "multipliers": (planes.rows.size,)}),
+        (proof.scope, {"units": (limits,), "observer": (n, limits), "loss": ()} if proof.scope else {}),
     ]
     for part, fields in shapes:
         for name, shape in fields.items():
             array, whole = np.asarray(getattr(part, name)), name in ("starts", "successors", "rows")
-            precise = array.dtype.kind == "i" if whole else array.dtype == np.float64 or name == "multipliers"
-            if array.shape != shape or not precise or not np.isfinite(array).all():
+            typed = array.dtype.kind == ("i" if whole else "f") and (
+                whole or array.itemsize == 8 or name == "multipliers"
+            )
+            # The shrunk limits may be infinite, and inequality 3 holds them to the real ones.
+            if (
+                array.shape != shape
+                or not typed
+                or not (name in ("low", "high") or (abs(array) < np.float64(LARGEST)).all())
+            ):
                 yield f"(0) {type(part).__name__.lower()}.{name} must be finite, of its type, and of shape {shape}"
                 return
     for starts, entries, most in (hull.starts, hull.successors, n + 1), (planes.starts, planes.rows, MAX_STEPS):
@@ -166,6 +132,14 @@ def _form(proof: Certificate) -> Iterator[str]:
         (hull.successors >= 0) & (hull.successors < 2 * points) & images, "(0) each successor must be a point", "entry"
     )
     yield from _require((planes.rows >= 0) & (planes.rows < MAX_STEPS), "(0) each row must be a limit", "entry")
+    if proof.scope:
+        fraction, exponent = np.frexp(proof.scope.units)
+        yield from _require((fraction == 0.5) & (abs(exponent) < 120), "(0) each unit must be a power of two", "limit")
+        yield from _require(0 <= proof.loss <= MAX_LOSS, f"(0) the loss must be between 0 and {MAX_LOSS}")
+    else:
+        yield from _require(
+            np.isfinite(proof.problem.high - proof.problem.low), "(0) with no scope, limits must be finite"
+        )
     axes = np.vstack([np.zeros(n), np.kron(np.eye(n), [[1], [-1]])])
     seeded = np.array_equal(np.sign(hull.states[: 2 * n + 1]), axes) and not hull.actions[0].any()
     yield from _require(seeded, "(0) the hull must start with the origin, at rest, and a point on each half axis")
@@ -197,8 +171,9 @@ def _tube(proof: Certificate, error: Response, drift: Floats, standing: Standing
 def _hull(proof: Certificate, drift: Floats) -> Iterator[str]:
     problem, known, tube, hull = proof.problem, proof.quadratic, proof.tube, proof.hull
     points = np.hstack([hull.states, hull.actions])
-    inside = (points - drift - EPS >= tube.low.clip(-1)) & (points + drift + EPS <= tube.high.clip(max=1))
-    yield from _require(inside.all(axis=1), "(5) each point and its action must be within the limits", "point")
+    signals, reach = points @ problem.limited.T, drift + EPS * abs(problem.limited).sum(axis=1)
+    inside = (signals - reach >= tube.low.clip(-1)) & (signals + reach <= tube.high.clip(max=1))
+    yield from _require(inside.all(axis=1), "(5) each point's signals must be within the limits", "point")
 
     owner = np.repeat(np.arange(len(points)), np.diff(hull.starts))
 
@@ -222,45 +197,60 @@ def _hull(proof: Certificate, drift: Floats) -> Iterator[str]:
     allowed = (1 - problem.discount) * known.slack / 4
     backed = (hull.costs >= 0) & (backup * (1 + EPS) - hull.costs <= allowed)
     yield from _require(backed, "(8) each cost must be at least its backup", "point")
-    covered = slack_needed(problem, known, tube.gain, drift) <= known.slack / 2
-    yield from _require(covered, "(9) the slack must cover the residual of P, K and the root")
+    # The weight that a point's successors leave over goes to the origin, and the backup charges nothing for it.
+    yield from _require(hull.costs[0] == 0, "(8) the origin must cost nothing")
 
 
-def _planes(proof: Certificate) -> Iterator[str]:
+def _quadratic(proof: Certificate, drift: Floats, sizes: RunSizes) -> Iterator[str]:
+    known = proof.quadratic
+    amount, share = residual_costs(proof.problem, known, sizes)
+    amount += drift_cost(known, proof.tube.gain, drift, proof.problem.discount, proof.loss)
+    covered = amount <= known.slack / 2 and share <= proof.loss
+    yield from _require(covered, "(9) the slack and the loss must cover the residual of P, K and the root")
+
+
+def _planes(proof: Certificate, sizes: RunSizes) -> Iterator[str]:
+    needs = plane_needs(proof, sizes)
+    proved = (needs.effort <= 1) & (needs.offset <= proof.planes.offsets) & (needs.loss <= proof.loss)
+    yield from _require(proved, "(10) each plane must follow from its multipliers", "plane")
+
+
+def plane_needs(proof: Certificate, sizes: RunSizes) -> PlaneNeeds:
     """Run each plane's costate backward: `[costate, reply] = [multipliers, next costate] @ step`."""
     problem, known, tube, planes = proof.problem, proof.quadratic, proof.tube, proof.planes
-    (n, m), g, count = problem.B.shape, problem.discount, len(planes.offsets)
-    outputs = np.vstack([np.eye(n + m), g * np.hstack([problem.A, problem.B])])
+    (n, m), limits, g, count = problem.B.shape, len(tube.low), problem.discount, len(planes.offsets)
+    outputs = np.vstack([problem.limited, g * np.hstack([problem.A, problem.B])])
     departure = np.hstack([-known.K, np.eye(m)])
     reply = outputs[:, n:] @ np.linalg.pinv(known.root)
     step = np.hstack([outputs[:, :n] + outputs[:, n:] @ known.K, reply])
     # The identity that the proof needs is `outputs = step @ basis`. Its miss is charged however `step` was found.
     basis = np.vstack([np.eye(n, n + m), known.root @ departure])
-    sizes = abs(outputs) + abs(step) @ np.vstack([np.eye(n, n + m), abs(known.root) @ abs(departure)])
-    charge = (abs(outputs - step @ basis) + 2 * EPS * sizes).sum(axis=1)
+    terms = abs(outputs) + abs(step) @ np.vstack([np.eye(n, n + m), abs(known.root) @ abs(departure)])
+    charge = sizes.peak * np.vstack([sizes.fixed, sizes.growing]) @ (abs(outputs - step @ basis) + 2 * EPS * terms).T
 
-    time, limit = np.divmod(planes.rows, n + m)
+    time, limit = np.divmod(planes.rows.astype(np.int64), limits)
     owner = np.repeat(np.arange(count), np.diff(planes.starts))
+    values = planes.multipliers.astype(float)
+    # A multiplier on a side with no limit makes the offset infinite.
+    room = values * np.select([values > 0, values < 0], [tube.high[limit], tube.low[limit]])
     # Planes whose multipliers end late come first, so that each step works on a leading slice only.
     last = np.zeros(count, time.dtype)
     np.maximum.at(last, owner, time)
     order = np.argsort(-last, kind="stable")
-    column = np.argsort(order)[owner]
-    by_time = np.argsort(time, kind="stable")
+    back = np.argsort(order)
+    column, by_time = back[owner], np.argsort(time.astype(np.int16), kind="stable")
     edges = np.searchsorted(time[by_time], np.arange(int(last.max(initial=0)) + 2))
-    values = planes.multipliers.astype(float)
-    costate, effort, offset = np.zeros((n, count)), np.zeros(count), np.zeros(count)
+    costate, effort, offset, charged = np.zeros((n, count)), np.zeros(count), np.zeros(count), np.zeros((2, count))
     for k in reversed(range(len(edges) - 1)):
         live, now = np.count_nonzero(last >= k), by_time[edges[k] : edges[k + 1]]
-        given = np.zeros((2 * n + m, live))
+        given = np.zeros((limits + n, live))
         given[limit[now], column[now]] = values[now]
-        given[n + m :] = costate[:, :live]
-        result, multipliers = step.T @ given, given[: n + m]
-        room = tube.high @ np.maximum(multipliers, 0) + tube.low @ np.minimum(multipliers, 0)
+        given[limits:] = costate[:, :live]
+        result = step.T @ given
         costate[:, :live] = result[:n]
         effort[:live] = g * effort[:live] + (result[n:] ** 2).sum(axis=0)
-        offset[:live] = g * offset[:live] + room + charge @ abs(given)
-    slopes, back = planes.slopes[order].T, np.argsort(order)
-    offset += (abs(slopes - costate) + EPS * abs(slopes)).sum(axis=0)
-    feasible = (UP * effort <= 1) & (UP * offset <= planes.offsets[order])
-    yield from _require(feasible[back], "(10) each plane must follow from its multipliers", "plane")
+        offset[:live] = g * offset[:live] + np.bincount(column[now], room[now], live)
+        charged[:, :live] = sizes.fade * charged[:, :live] + charge @ abs(given)
+    slopes = planes.slopes[order].T
+    offset += charged[0] + (abs(slopes - costate) + EPS * abs(slopes)).sum(axis=0)
+    return PlaneNeeds(UP * effort[back], UP * offset[back], UP * charged[1, back])

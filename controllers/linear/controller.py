@@ -8,17 +8,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from intervalq.controllers.base import Answers, Standing, Stop
-from intervalq.controllers.linear.certificate import Certificate, certificate_in, natural_units
+from intervalq.controllers.linear.certificate import Certificate, certificate_in
 from intervalq.controllers.linear.checker import check
 from intervalq.controllers.linear.shares import shares_of
 from intervalq.models.arrays import Floats
 from intervalq.models.errors import InputError
 
 if TYPE_CHECKING:
-    from intervalq.controllers.linear.simplex import Table
+    from intervalq.controllers.linear.simplex import SearchTable
 
-REACH = 1e6
-"""States are clipped to this many natural units before any search, which is far outside every limit."""
+LOW_COVERAGE = 0.1
+WIDE = 0.5
+"""A result is called poor below this coverage, or above this width relative to the value."""
 
 
 def _agree(stored: Mapping[str, Any], true: Mapping[str, Any]) -> bool:
@@ -29,7 +30,7 @@ def _agree(stored: Mapping[str, Any], true: Mapping[str, Any]) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """How a controller was trained, and how good it was then estimated to be, from states drawn within its limits.
+    """How a controller was trained, and how good it was then estimated to be, from states drawn within its range.
 
     `coverage` is the share of the viable states that are in the hull. The widths are relative to the value.
     `set_share` is the volume of the hull over that of the viable set with no disturbance and no reserves.
@@ -70,15 +71,19 @@ class LinearController(Certificate):
     def action_names(self) -> tuple[str, ...]:
         return self.problem.actions.names
 
+    def require_proof(self) -> None:
+        """Raise InputError unless the certificate holds."""
+        if failed := self.verify():
+            raise InputError(f'"{self.problem.name}": its certificate fails: {failed[0]}. Synthesize it again.')
+
     @cached_property
     def natural(self) -> Certificate:
         """The certificate in natural units. It is checked first, so that nothing answers or flies on a false one."""
-        if failed := self.verify():
-            raise InputError(f'"{self.problem.name}": its certificate fails: {failed[0]}. Synthesize it again.')
-        return certificate_in(self, natural_units(self.problem))
+        self.require_proof()
+        return certificate_in(self, self.units)
 
     @cached_property
-    def tables(self) -> tuple["Table", "Table"]:
+    def tables(self) -> tuple["SearchTable", "SearchTable"]:
         """The hull and the planes, laid out for searching."""
         from intervalq.controllers.linear.bounds import tables  # numba is slow to load, and only queries need it.
 
@@ -90,24 +95,31 @@ class LinearController(Certificate):
         The bounds are on the optimal value of the undisturbed problem with the tube's shrunk limits. Outside the hull
         the lower one is minus infinity, and the action is that of the hull's edge, scaled up and kept within limits.
         """
-        from intervalq.controllers.linear.bounds import survey
+        from intervalq.controllers.linear.bounds import REACH, lower_value, survey, upper_value
 
         (n, m), known = self.problem.B.shape, self.quadratic
         states = np.atleast_2d(np.asarray(states, dtype=float))
         if states.shape[1:] != (n,):
             names = ", ".join(self.state_names)
             raise InputError(f"states: the shape is {states.shape}. Give rows of {n} numbers: {names}.")
-        units, finite = natural_units(self.problem), np.isfinite(abs(states).max(axis=1))
-        x = np.where(finite[:, None], states, 0.0).clip(-REACH * units[:n], REACH * units[:n])
+        units = self.units[: n + m]
+        finite: Any = (abs(states) < (1e100 * units[:n] if self.scope else np.inf)).all(axis=1)
+        x = np.where(finite[:, None], states, 0.0)
+        # A run that is scaled down keeps the limits, so the bound at the scope's edge grows by the square beyond it.
+        beyond = abs(x / units[:n]).max(axis=1, initial=1.0) if self.scope else np.ones(len(x))
+        x = (x / beyond[:, None]).clip(-REACH * units[:n], REACH * units[:n])
         found = survey(*self.tables, x / units[:n])
-        covered = found.covered & finite & ((x >= self.tube.low[:n]) & (x <= self.tube.high[:n])).all(axis=1)
+        within = ((x >= self.tube.low[:n]) & (x <= self.tube.high[:n])).all(axis=1)
+        covered = found.covered & finite & within & (beyond == 1)
         nominal = found.blends[:, :-1] * units / np.maximum(1 - found.left, 1e-9)[:, None]
-        actions = np.nan_to_num(nominal[:, n : n + m] + (x - nominal[:, :n]) @ self.tube.gain.T)
+        actions = beyond[:, None] * np.nan_to_num(nominal[:, n:] + (x - nominal[:, :n]) @ self.tube.gain.T)
         base = (x @ known.P * x).sum(axis=1)
+        lower = lower_value.py_func(base, found.blends[:, -1], known.slack, self.loss)
+        upper = beyond**2 * upper_value.py_func(base, found.floors, known.slack, self.loss)
         return Answers(
             certified=covered & (self.standing == Standing.CERTIFIED),
-            lower=np.where(covered, -(base + found.blends[:, -1] + known.slack), -np.inf),
-            upper=np.where(finite, np.minimum(known.slack - base - found.floors, 0.0), np.inf),
+            lower=np.where(covered, lower, -np.inf),
+            upper=np.where(finite, upper, np.inf),
             actions=actions.clip(self.problem.actions.low, self.problem.actions.high),
         )
 
@@ -115,17 +127,45 @@ class LinearController(Certificate):
         """Re-check the certificate from the stored arrays, and name each inequality that fails."""
         if failed := check(self, self.standing):
             return failed
-        proof = certificate_in(self, natural_units(self.problem))
+        proof = certificate_in(self, self.units)
         shares, tolerated = shares_of(proof.problem, proof.tube)
         agree = _agree(self.shares, shares) and _agree(self.tolerated, tolerated)
         return [] if agree else ["(11) the shares and the tolerated disturbances must be those of the tube"]
+
+    def warnings(self) -> list[str]:
+        """Why the controller is of little use, although what it claims holds. A good one has no warnings."""
+        training, known, found = self.training, self.quadratic, []
+        if not training.coverage >= LOW_COVERAGE:
+            found.append(
+                f"Only about {training.coverage:.1%} of the viable states in its range have a proof. "
+                "Train it for longer, or narrow the states' limits to the region that you need."
+            )
+        if not training.mean_width <= WIDE:
+            found.append(
+                f"Its value bounds are about {training.mean_width:.0%} of the value apart. Train it for longer."
+            )
+        axes = self.hull.states[1 : 2 * len(known.P) + 1]
+        if known.slack > 0.01 * (axes @ known.P * axes).sum(axis=1).max():
+            found.append(
+                f"Rounding blurs each value bound by {known.slack:.3g}, which makes them useless near the trim. "
+                "Leave out any limit that stands for none, and train it anew."
+            )
+        return found
 
     def summary(self) -> dict[str, Any]:
         """What `inspect` shows."""
         names, training = self.problem.names, self.training
         total = sum(self.shares.values(), np.zeros(len(names)))
+        box = dict(zip(self.state_names, np.transpose(self.state_range).tolist(), strict=True))
+        # These keys are left out where they have nothing to say.
+        optional = {
+            "warnings": self.warnings(),
+            "outputs": list(names[len(self.problem.weight) :]),
+            "range": box if self.scope else None,
+        }
         return {
             "standing": str(self.standing),
+            **{key: value for key, value in optional.items() if value},
             "states": list(self.state_names),
             "actions": list(self.action_names),
             "dt": self.problem.dt,

@@ -9,15 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from intervalq.controllers.linear.checker import steady_covariance
+from intervalq.controllers.linear.responses import steady_covariance, under_law
 from intervalq.controllers.linear.simplex import Record, Records, fast_in_place
 from intervalq.models.arrays import Floats
 from intervalq.models.errors import InputError
-from intervalq.models.problem import MAX_ACTIONS, MAX_STATES, LinearProblem
+from intervalq.models.problem import MAX_LIMITS, MAX_STATES, LinearProblem
 
 MAX_ACTIVE = 320
-MAX_HORIZON = 320
-MAX_ROWS = MAX_HORIZON * (MAX_STATES + MAX_ACTIONS)
 TOLERANCE = 1e-7
 
 PLAN = np.dtype(
@@ -30,8 +28,8 @@ PLAN = np.dtype(
         ("trial", "f8", MAX_ACTIVE),
         ("start", "f8", MAX_STATES),
         ("pull", "f8", MAX_STATES),
-        ("worst", "f8", MAX_STATES + MAX_ACTIONS),
-        ("where", "i8", MAX_STATES + MAX_ACTIONS),
+        ("worst", "f8", MAX_LIMITS),
+        ("where", "i8", MAX_LIMITS),
     ],
     align=True,
 )
@@ -90,7 +88,7 @@ def regulator(A: Floats, B: Floats, weight: Floats, discount: float) -> Regulato
 
 def stabilizing_regulator(problem: LinearProblem) -> Regulator:
     """The problem's own regulator if that contracts with margin, or else one that looks further ahead."""
-    A, B, n = problem.A, problem.B, len(problem.A)
+    A, B = problem.A, problem.B
     everything = problem.weight + 1e-2 * problem.weight.max()
     found: list[tuple[float, Regulator]] = []
     for weight, discount in (problem.weight, max(problem.discount, 0.9)), (problem.weight, 1.0), (everything, 1.0):
@@ -102,39 +100,48 @@ def stabilizing_regulator(problem: LinearProblem) -> Regulator:
     fastest = min((radius for radius, _ in found), default=np.inf)
     if fastest < 1 - 3e-4:
         return next(law for radius, law in found if 1 - radius >= max(min(0.005, (1 - fastest) / 4), 3e-4))
-    values, vectors = np.linalg.eig(A)
-    reach = [np.linalg.svd(np.hstack([A - value * np.eye(n), B]), compute_uv=False)[-1] for value in values]
-    mode = np.argmin(np.where(abs(values) >= min(1 - 3e-4, abs(values).max()), reach, np.inf))
-    raise InputError(
-        f'"{problem.name}" cannot be stabilized: a mode that is mostly {problem.names[abs(vectors[:, mode]).argmax()]} '
-        f"is multiplied by {abs(values[mode]):.6g} at each step, and the actions cannot make it decay by 0.03 % a "
-        "step. Give it an action that moves it, remove it from the model, or lengthen dt."
+    raise InputError(f'"{problem.name}" cannot be stabilized: {_stuck_mode(problem)}')
+
+
+def _stuck_mode(problem: LinearProblem) -> str:
+    """Name the combination of states that is slow or unstable, and that the actions move least."""
+    A, B, values = problem.A, problem.B, np.linalg.eigvals(problem.A)
+    slow = values[abs(values) >= min(1 - 3e-4, abs(values).max())]
+    left, reach, _ = np.linalg.svd([np.hstack([A - value * np.eye(len(A)), B]) for value in slow])
+    mode = reach[:, -1].argmin()
+    parts = abs(left[mode, :, -1])
+    names = [problem.names[i] for i in np.argsort(-parts) if parts[i] > 0.1 * parts.max()]
+    what = f"a mode that is mostly {names[0]}" if len(names) == 1 else f"a combination of {', '.join(names)}"
+    derived = "" if len(names) == 1 else " If one of these states only follows from the others, make it an output."
+    return (
+        f"{what} is multiplied by {abs(slow[mode]):.6g} at each step, and the actions cannot make it decay by 0.03 % "
+        f"a step.{derived} Give it an action that moves it, remove it from the model, or lengthen dt."
     )
 
 
-def build_model(A: Floats, B: Floats, law: Regulator, low: Floats, high: Floats, horizon: int) -> Model:
-    """The tables for runs of `horizon` steps from a given start, with limits that are hard up to rounding."""
-    (n, m), fade = B.shape, np.sqrt(law.discount)
-    F, C = fade * (A + B @ law.K), np.vstack([np.eye(n), law.K])
-    D = np.vstack([np.zeros((n, m)), np.linalg.inv(law.root)])
-    G = fade * B @ D[n:]
+def build_model(problem: LinearProblem, law: Regulator, low: Floats, high: Floats, horizon: int) -> Model:
+    """The tables for runs of `horizon` steps from a given start, within `low` and `high` up to rounding."""
+    A, B, limited, (n, m), fade = problem.A, problem.B, problem.limited, problem.B.shape, np.sqrt(law.discount)
+    F, C = fade * (A + B @ law.K), under_law(limited, law.K)
+    D = limited[:, n:] @ np.linalg.inv(law.root)
+    G = fade * B @ D[n : n + m]
     covariance = steady_covariance(F, G @ G.T)
-    free = np.empty((horizon, n + m, n))
+    free = np.empty((horizon, len(C), n))
     free[0] = C
     for k in range(1, horizon):
         free[k] = free[k - 1] @ F
     now, later = C @ covariance @ C.T + D @ D.T, free @ (F @ covariance @ C.T + G @ D.T)
-    lagged = np.concatenate([later[::-1].transpose(0, 2, 1), now[None], later]).transpose(2, 0, 1).reshape(n + m, -1)
+    lagged = np.concatenate([later[::-1].transpose(0, 2, 1), now[None], later]).transpose(2, 0, 1).reshape(len(C), -1)
     fading = fade ** np.arange(horizon)[:, None]
     lows, highs = (fading * low).ravel(), (fading * high).ravel()
     lows[:n], highs[:n] = -np.inf, np.inf
-    softness = np.full(n + m, 1e-12 * now.diagonal().max())
+    softness = np.full(len(C), 1e-12 * now.diagonal().max())
     return Model(free.reshape(-1, n).T.copy(), lagged.copy(), covariance, lows, highs, softness)
 
 
-def new_work(model: Model, most: int = MAX_ACTIVE) -> Work:
-    """Room for a solution with at `most` so many active rows."""
-    return Work(np.zeros(1, PLAN), np.zeros((most, most)), np.zeros(len(model.low)))
+def new_work(model: Model) -> Work:
+    """Room for a solution."""
+    return Work(np.zeros(1, PLAN), np.zeros((MAX_ACTIVE, MAX_ACTIVE)), np.zeros(len(model.low)))
 
 
 @fast_in_place

@@ -3,9 +3,9 @@
 import numpy as np
 
 from intervalq.controllers.linear.certificate import Tube
-from intervalq.controllers.linear.checker import response
+from intervalq.controllers.linear.responses import response
 from intervalq.models.arrays import Floats
-from intervalq.models.problem import LinearProblem
+from intervalq.models.problem import ALL_SOURCES, ESTIMATION_ERROR, LinearProblem
 
 
 def shares_of(problem: LinearProblem, tube: Tube) -> tuple[dict[str, Floats], dict[str, float]]:
@@ -15,12 +15,12 @@ def shares_of(problem: LinearProblem, tube: Tube) -> tuple[dict[str, Floats], di
     room = np.minimum(-problem.low - tube.reserve_scale * below, problem.high - tube.reserve_scale * above)
     worst, taken = error.growth.max(axis=0), dict(error.sources)
     if problem.estimation_error.any():
-        taken["estimation error"] = np.maximum(worst - sum(error.sources.values()), 0.0)
+        taken[ESTIMATION_ERROR] = np.maximum(worst - sum(error.sources.values()), 0.0)
 
     def multiple(part: Floats) -> float:
         return max(float(((room - worst + part) / np.maximum(part, 1e-300)).min()), 0.0)
 
-    tolerated = {name: multiple(part) for name, part in (taken | {"all": worst}).items() if part.any()}
+    tolerated = {name: multiple(part) for name, part in (taken | {ALL_SOURCES: worst}).items() if part.any()}
     # Each limit is reported on its fuller side.
     lower = (worst + below) / -problem.low > (worst + above) / problem.high
     for reserve in problem.reserves:

@@ -52,7 +52,7 @@ SIMPLEX = np.dtype(
 )
 
 
-class Table(NamedTuple):
+class SearchTable(NamedTuple):
     """Rows that start with a vector `x` and end with a number `c`, to be searched for the least `c - y x`.
 
     `packed` repeats them in single precision, in blocks of `LANES` rows that are stored column by column.
@@ -79,7 +79,7 @@ def packed_width(n: int) -> int:
 
 
 def pack(rows: Floats, n: int) -> Singles:
-    """The `packed` array of a `Table`."""
+    """The `packed` array of a `SearchTable`."""
     padded = np.zeros((-(-len(rows) // LANES) * LANES, packed_width(n) + 1), np.float32)
     padded[:, -1] = FAR
     padded[: len(rows), :n], padded[: len(rows), -1] = rows[:, :n], rows[:, -1]
@@ -91,7 +91,7 @@ def pack(rows: Floats, n: int) -> Singles:
 
 
 @kernel(inline="always")
-def _scan(s: Record, table: Table, blocks: range, width: int) -> None:
+def _scan(s: Record, table: SearchTable, blocks: range, width: int) -> None:
     # Spelt out, because the compiler uses vector instructions only on a loop with no loop inside it.
     mirror, (a, b, c, d, e, f, g, h, i, j, k, m) = np.float32(table.mirror), s.probe
     for block in blocks:
@@ -110,7 +110,7 @@ def _scan(s: Record, table: Table, blocks: range, width: int) -> None:
 
 
 @fast_in_place
-def scan(s: Record, table: Table, y: Floats, blocks: range) -> None:
+def scan(s: Record, table: SearchTable, y: Floats, blocks: range) -> None:
     """Find each lane's least `c - y x` among some blocks."""
     for i in range(s.n):
         s.probe[i] = y[i]
@@ -127,7 +127,7 @@ def scan(s: Record, table: Table, y: Floats, blocks: range) -> None:
 
 
 @fast_in_place
-def start(s: Record, hull: Table, toward: Floats) -> None:
+def start(s: Record, hull: SearchTable, toward: Floats) -> None:
     """Stand at the origin, with a basis of the half axes that lead `toward` a state."""
     n = s.n
     for i in range(n + 1):
@@ -186,7 +186,7 @@ def _exchange(s: Record, member: int | np.int64, cost: float, held: float, direc
 
 
 @fast_in_place
-def add(s: Record, hull: Table, member: int, weight: float) -> None:
+def add(s: Record, hull: SearchTable, member: int, weight: float) -> None:
     """Take a weighted point into the combination, and get back to `n + 1` members at no more cost."""
     point, sign = member >> 1, 1 - 2 * (member & 1)
     for i in range(s.n):
@@ -234,12 +234,14 @@ def _price(s: Record) -> float:
 
 
 @fast_in_place
-def _gather(s: Record, hull: Table, ceiling: float) -> float:
+def _gather(s: Record, hull: SearchTable, ceiling: float) -> float:
     """Put the scan's points that lie below `ceiling` in the pool, in place of the oldest. Return the lowest height."""
     lowest = FAR
     for lane in range(LANES):
-        if s.best[lane] < ceiling:
-            point, dot, slot = s.block[lane] * LANES + lane, 0.0, s.pooled % POOL
+        point = s.block[lane] * LANES + lane
+        # Costs that overflow single precision can make the scan name the padding, which is no point of the hull.
+        if s.best[lane] < ceiling and point < len(hull.rows):
+            dot, slot = 0.0, s.pooled % POOL
             for i in range(s.n):
                 dot += s.dual[i] * hull.rows[point, i]
             sign = hull.mirror if dot < 0 else 1.0
@@ -252,7 +254,7 @@ def _gather(s: Record, hull: Table, ceiling: float) -> float:
 
 
 @fast_in_place
-def pivot(s: Record, hull: Table, most: int) -> int:
+def pivot(s: Record, hull: SearchTable, most: int) -> int:
     """Pivot among the points of the pool, at `most` so many times, and return how many."""
     n, count = s.n, min(s.pooled, POOL)
     for done in range(most):
@@ -274,7 +276,7 @@ def pivot(s: Record, hull: Table, most: int) -> int:
 
 
 @fast_in_place
-def improve(s: Record, hull: Table, blocks: range, most: int, ceiling: float) -> int:
+def improve(s: Record, hull: SearchTable, blocks: range, most: int, ceiling: float) -> int:
     """Scan some blocks, and pivot among what they offer.
 
     Returns the number of pivots, or -1 if no combination from these blocks can cost less than `ceiling`.
@@ -290,7 +292,7 @@ def improve(s: Record, hull: Table, blocks: range, most: int, ceiling: float) ->
 
 
 @in_place
-def settle(s: Record, hull: Table) -> bool:
+def settle(s: Record, hull: SearchTable) -> bool:
     """Whether the weights really are a convex combination that equals the target, less what is left of the way.
 
     If so, `blend` holds the combination's state, action and cost.
@@ -324,7 +326,7 @@ def settle(s: Record, hull: Table) -> bool:
 
 
 @in_place
-def _rebuild(s: Record, hull: Table, state: Floats) -> None:
+def _rebuild(s: Record, hull: SearchTable, state: Floats) -> None:
     """Take the present members into a new basis, and head for `state` from wherever they really add up to."""
     n, count = s.n, 0
     for i in range(n + 1):
@@ -340,7 +342,7 @@ def _rebuild(s: Record, hull: Table, state: Floats) -> None:
 
 
 @in_place
-def locate(s: Record, hull: Table, state: Floats, scans: range, ceiling: float) -> bool:
+def locate(s: Record, hull: SearchTable, state: Floats, scans: range, ceiling: float) -> bool:
     """Search for a state's cheapest combination from nothing, and say whether a valid one was found.
 
     The first `scans` take only the points that were learned first, which cover the hull coarsely. It gives up once the

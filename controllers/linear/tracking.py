@@ -1,22 +1,19 @@
 """The kernels of the policy: they carry the nominal state's combination from step to step. All in natural units.
 
-The three that Python calls take plain arrays, and read and write the `FLIGHT` record. Passing tuples took longer than
-the median step itself.
+They work on a `CONSTANTS` record `c` and a `FLIGHT` record `f`. Those that Python calls take each in an array of one,
+since passing a bare record took ten times as long as the median step.
 """
 
-from typing import NamedTuple
-
 import numpy as np
-from numpy.typing import NDArray
 
-from intervalq.controllers.linear.bounds import SCANS, floor
+from intervalq.controllers.linear.bounds import REACH, SCANS, floor, lower_value, upper_value
+from intervalq.controllers.linear.records import matrix, search_table, vector
+from intervalq.controllers.linear.recovery import recover
 from intervalq.controllers.linear.simplex import (
     GAP,
-    SIZE,
     Record,
     Records,
-    Singles,
-    Table,
+    SearchTable,
     add,
     aim,
     improve,
@@ -27,70 +24,35 @@ from intervalq.controllers.linear.simplex import (
 )
 from intervalq.models.arrays import Floats
 from intervalq.models.kernels import in_place
-from intervalq.models.problem import MAX_ACTIONS, MAX_STATES
 
-LIMITS = MAX_STATES + MAX_ACTIONS
 BRIEF_SCANS = 2
 WINDOW = 64
 """The blocks of the hull, or of the planes, that an ordinary step may scan."""
 SETTLING = 1024
 """The steps within which an error at entry must be seen to die away."""
 
-FLIGHT = np.dtype(
-    [
-        ("engaged", "?"),  # There is a nominal state.
-        ("fresh", "?"),  # No try at entering has been made yet.
-        ("given", "f8", MAX_STATES),  # The caller's state or move, in the problem's units.
-        ("action", "f8", MAX_ACTIONS),  # The answer, likewise.
-        ("units", "f8", LIMITS),
-        ("low", "f8", LIMITS),
-        ("high", "f8", LIMITS),
-        ("least", "f8", MAX_ACTIONS),  # The actions' real limits.
-        ("most", "f8", MAX_ACTIONS),
-        ("seen", "f8", LIMITS),  # The tube, as the estimate sees it.
-        ("drift", "f8", LIMITS),  # The part of it that rounding takes.
-        ("spare", "f8"),  # An error that the margins can carry whatever its direction.
-        ("outputs", "f8", (LIMITS, MAX_STATES)),
-        ("closed", "f8", (MAX_STATES, MAX_STATES)),
-        ("P", "f8", (MAX_STATES, MAX_STATES)),
-        ("slack", "f8"),
-        ("tolerance", "f8"),  # What rounding may add to the cost in one step.
-        ("mirror", "f8"),
-        ("price", "f8"),
-        ("state", "f8", MAX_STATES),
-        ("error", "f8", MAX_STATES),
-        ("scratch", "f8", MAX_STATES),
-        ("member", "i8", SIZE * SIZE),
-        ("weight", "f8", SIZE * SIZE),
-    ],
-    align=True,
-)
-NOMINAL, TRIAL, ASIDE = range(3)
-COVERED, OUTSIDE, UNUSABLE = range(3)
 
-
-class _Links(NamedTuple):
-    starts: NDArray[np.int32]
-    successors: NDArray[np.int32]
-    weights: Floats
+@in_place
+def _hull(c: Record) -> SearchTable:
+    return search_table(c, c.points, c.packed_points, c.packed_points.rows)
 
 
 @in_place
-def _read(f: Record, n: int) -> bool:
+def _read(c: Record, f: Record) -> bool:
     """Convert what was given, and say whether it is a usable number."""
     usable = True
-    for i in range(n):
-        f.state[i] = f.given[i] / f.units[i]
-        usable &= abs(f.state[i]) < 1e6
+    for i in range(c.n):
+        f.state[i] = f.given[i] / c.units[i]
+        usable &= abs(f.state[i]) < REACH
     return usable
 
 
 @in_place
-def _within(f: Record, n: int, widen: float) -> bool:
+def _within(c: Record, f: Record, widen: float) -> bool:
     """Whether the state is within the hull's limits, moved out by `widen` times the tube."""
     inside = True
-    for i in range(n):
-        inside &= f.low[i] - widen * f.seen[i] <= f.state[i] <= f.high[i] + widen * f.seen[i]
+    for i in range(c.n):
+        inside &= c.low[i] - widen * c.seen[i] <= f.state[i] <= c.high[i] + widen * c.seen[i]
     return inside
 
 
@@ -107,50 +69,54 @@ def _copy(to: Record, s: Record) -> None:
 
 
 @in_place
-def _output(f: Record, n: int, limit: int) -> float:
+def _output(c: Record, f: Record, limit: int) -> float:
     """What the error adds to one limited signal."""
     total = 0.0
-    for i in range(n):
-        total += f.outputs[limit, i] * f.error[i]
+    for i in range(c.n):
+        total += c.outputs[limit, i] * f.error[i]
     return total
 
 
 @in_place
-def _error_within(f: Record, s: Record, p: int, bound: Floats) -> bool:
-    for i in range(s.n):
-        f.error[i] = f.state[i] - s.blend[i]
+def _measure_error(c: Record, f: Record) -> None:
+    for i in range(c.n):
+        f.error[i] = f.state[i] - f.nominal.blend[i]
+
+
+@in_place
+def _error_within(c: Record, f: Record, bound: Floats) -> bool:
+    _measure_error(c, f)
     inside = True
-    for limit in range(p):
-        inside &= abs(_output(f, s.n, limit)) <= bound[limit]
+    for limit in range(c.limits):
+        inside &= abs(_output(c, f, limit)) <= bound[limit]
     return inside
 
 
 @in_place
-def _may_start(f: Record, s: Record, room: Floats) -> bool:
+def _may_start(c: Record, f: Record) -> bool:
     """Whether the margins can carry the present error as it decays, on top of all that disturbances may add."""
-    n, p = s.n, room.shape[1]
-    for i in range(n):
-        f.error[i] = f.state[i] - s.blend[i]
+    n, room = c.n, matrix(c.room, np.float64)
+    _measure_error(c, f)
     for k in range(SETTLING):
         gone = True
         for i in range(n):
-            gone &= abs(f.error[i]) <= f.spare
+            gone &= abs(f.error[i]) <= c.spare
         if gone:
             return True
-        for limit in range(p):
-            if not abs(_output(f, n, limit)) <= room[min(k, len(room) - 1), limit]:
+        for limit in range(c.limits):
+            if not abs(_output(c, f, limit)) <= room[min(k, len(room) - 1), limit]:
                 return False
         for i in range(n):
             f.scratch[i] = 0.0
             for j in range(n):
-                f.scratch[i] += f.closed[i, j] * f.error[j]
+                f.scratch[i] += c.closed[i, j] * f.error[j]
         for i in range(n):
             f.error[i] = f.scratch[i]
     return False
 
 
 @in_place
-def _seeded(hull: Table, state: Floats, n: int) -> bool:
+def _seeded(hull: SearchTable, state: Floats, n: int) -> bool:
     """Whether a state is a combination of the origin and the half axes, which needs no search."""
     reach = 0.0
     for i in range(n):
@@ -159,22 +125,24 @@ def _seeded(hull: Table, state: Floats, n: int) -> bool:
 
 
 @in_place
-def _stands(s: Record, hull: Table, allowed: float) -> bool:
+def _stands(s: Record, hull: SearchTable, allowed: float) -> bool:
     """Whether a combination equals its target, at no more than the `allowed` cost."""
     return settle(s, hull) and left(s) == 0 and s.blend[hull.rows.shape[1] - 1] <= allowed
 
 
 @in_place
-def _advance(f: Record, s: Record, hull: Table, links: _Links) -> bool:
+def _advance(c: Record, f: Record, hull: SearchTable) -> bool:
     """Replace each member by its successors, and reduce them to a basis at no more cost."""
-    n, count, rest = s.n, 0, 1.0
+    starts, successors = vector(c.starts, np.int32), vector(c.successors, np.int32)
+    weights, s, n = vector(c.weights, np.float64), f.nominal, c.n
+    count, rest = 0, 1.0
     for i in range(n):
         f.scratch[i] = 0.0
     for i in range(n + 1):
         if s.basis[i] != GAP and s.weight[i] > 0:
             point = s.basis[i] >> 1
-            for entry in range(links.starts[point], links.starts[point + 1]):
-                member, weight = links.successors[entry] ^ (s.basis[i] & 1), s.weight[i] * links.weights[entry]
+            for entry in range(starts[point], starts[point + 1]):
+                member, weight = successors[entry] ^ (s.basis[i] & 1), s.weight[i] * weights[entry]
                 slot, f.member[count], f.weight[count] = 0, member, 0.0
                 while f.member[slot] != member:
                     slot += 1
@@ -182,7 +150,7 @@ def _advance(f: Record, s: Record, hull: Table, links: _Links) -> bool:
                 count, rest, signed = max(count, slot + 1), rest - weight, weight * (1 - 2 * (member & 1))
                 for j in range(n):
                     f.scratch[j] += signed * hull.rows[member >> 1, j]
-    allowed = f.tolerance
+    allowed = c.tolerance
     for slot in range(count):
         allowed += f.weight[slot] * hull.rows[f.member[slot] >> 1, -1]
     start(s, hull, f.scratch[:])
@@ -200,48 +168,68 @@ def _advance(f: Record, s: Record, hull: Table, links: _Links) -> bool:
 
 
 @in_place
-def step(
-    flight: Records,
-    searches: Records,
-    rows: Floats,
-    packed: Singles,
-    starts: NDArray[np.int32],
-    successors: NDArray[np.int32],
-    weights: Floats,
-    room: Floats,
-) -> int:
-    """Fill in the action if the proof covers this step. Row `k` of `room` is what the margins have left at step `k`."""
-    f, s, trial = flight[0], searches[NOMINAL], searches[TRIAL]
-    n, p, hull = s.n, room.shape[1], Table(rows, packed, len(packed), f.mirror, f.price)
-    if not _read(f, n):
-        f.engaged, f.fresh = False, True
-        return UNUSABLE
-    if f.engaged and _error_within(f, s, p, f.drift):
-        pass  # On course. A search for a cheaper combination would double the slow steps, for under 0.03 % of the cost.
-    elif f.engaged and _within(f, n, 0.0) and locate(trial, hull, f.state[:], range(BRIEF_SCANS), np.inf):
-        _copy(s, trial)
-    elif not (f.engaged and _error_within(f, s, p, f.seen)):
-        # The first try at entering is thorough. While it keeps failing, the time goes to the best effort instead.
-        scans = range(SCANS if f.engaged or f.fresh else BRIEF_SCANS + 1)
-        f.engaged, f.fresh = _within(f, n, 1.0), False
-        if f.engaged and not locate(s, hull, f.state[:], scans, 1e5 * hull.price):
-            f.engaged = settle(s, hull) and _may_start(f, s, room)
-        if not f.engaged:
-            return OUTSIDE
-    for i in range(n):
-        f.error[i] = f.state[i] - s.blend[i]
-    for j in range(p - n):
-        f.action[j] = min(max((s.blend[n + j] + _output(f, n, n + j)) * f.units[n + j], f.least[j]), f.most[j])
-    f.engaged = _advance(f, s, hull, _Links(starts, successors, weights))
-    return COVERED
+def _track(c: Record, f: Record, hull: SearchTable) -> bool:
+    """Keep, renew or find a nominal state for the estimate, and say whether there is one."""
+    if f.engaged and _error_within(c, f, c.drift):
+        # On course. A search for a cheaper combination would double the slow steps, for under 0.03 % of the cost.
+        return True
+    if f.engaged and _within(c, f, 0.0) and locate(f.trial, hull, f.state[:], range(BRIEF_SCANS), np.inf):
+        _copy(f.nominal, f.trial)
+        return True
+    if f.engaged and _error_within(c, f, c.seen):
+        return True
+    # The first try at entering is thorough. While it keeps failing, the time goes to the best effort instead.
+    scans = range(SCANS if f.engaged or f.fresh else BRIEF_SCANS + 1)
+    f.fresh = False
+    if not _within(c, f, 1.0):
+        return False
+    return locate(f.nominal, hull, f.state[:], scans, 1e5 * hull.price) or (
+        settle(f.nominal, hull) and _may_start(c, f)
+    )
 
 
 @in_place
-def shift(flight: Records, searches: Records, rows: Floats, packed: Singles) -> float:
+def reset(constants: Records, flight: Records) -> None:
+    """Start a new flight."""
+    c, f = constants[0], flight[0]
+    f.nominal.n = f.trial.n = f.aside.n = c.n
+    f.engaged, f.fresh, f.warm = False, True, False
+
+
+@in_place
+def release(constants: Records, flight: Records) -> None:
+    """Drop the nominal state, and keep what makes the next step cheap."""
+    flight[0].engaged = False
+
+
+@in_place
+def step(constants: Records, flight: Records) -> bool:
+    """Fill in the action, and say whether the proof covers this step."""
+    c, f = constants[0], flight[0]
+    n, hull = c.n, _hull(c)
+    if not _read(c, f):
+        reset(constants, flight)
+        for j in range(c.m):
+            f.action[j] = 0.0
+        return False
+    if not _track(c, f, hull):
+        f.engaged = False
+        recover(c, f)
+        return False
+    _measure_error(c, f)
+    for j in range(c.m):
+        action = (f.nominal.blend[n + j] + _output(c, f, n + j)) * c.units[n + j]
+        f.action[j] = min(max(action, c.least[j]), c.most[j])
+    f.engaged, f.warm = _advance(c, f, hull), False
+    return True
+
+
+@in_place
+def shift(constants: Records, flight: Records) -> float:
     """Move the nominal state against a set point's move, as far as the hull allows, and return the share."""
-    f, s, trial = flight[0], searches[NOMINAL], searches[TRIAL]
-    hull = Table(rows, packed, len(packed), f.mirror, f.price)
-    if not _read(f, s.n):
+    c, f = constants[0], flight[0]
+    s, trial, hull = f.nominal, f.trial, _hull(c)
+    if not _read(c, f):
         return 0.0
     if not f.engaged:
         return 1.0
@@ -278,18 +266,37 @@ def shift(flight: Records, searches: Records, rows: Floats, packed: Singles) -> 
 
 
 @in_place
-def bounds(
-    flight: Records, searches: Records, rows: Floats, packed: Singles, slopes: Floats, planes: Singles, both: bool
-) -> tuple[float, float]:
-    """The lower bound on the value, if `both` are asked for, and the upper one."""
-    f, s = flight[0], searches[ASIDE]
-    n, hull, lower, base = s.n, Table(rows, packed, len(packed), f.mirror, f.price), -np.inf, 0.0
-    if not _read(f, n):
-        return -np.inf, np.inf
-    for i in range(n):
-        for j in range(n):
-            base += f.state[i] * f.P[i, j] * f.state[j]
-    if both and _within(f, n, 0.0) and locate(s, hull, f.state[:], range(BRIEF_SCANS), np.inf):
-        lower = -(base + s.blend[rows.shape[1] - 1] + f.slack)
-    least = floor(s, Table(slopes, planes, min(WINDOW, len(planes)), f.mirror, f.price), f.state[:])
-    return lower, min(f.slack - base - least, 0.0)
+def _quadratic(c: Record, f: Record) -> float:
+    total = 0.0
+    for i in range(c.n):
+        for j in range(c.n):
+            total += f.state[i] * c.P[i, j] * f.state[j]
+    return total
+
+
+@in_place
+def lower(constants: Records, flight: Records) -> float:
+    """A lower bound on the value, from a brief search."""
+    c, f = constants[0], flight[0]
+    if _read(c, f) and _within(c, f, 0.0) and locate(f.aside, _hull(c), f.state[:], range(BRIEF_SCANS), np.inf):
+        return lower_value(_quadratic(c, f), f.aside.blend[c.n + c.m], c.slack, c.loss)
+    return -np.inf
+
+
+@in_place
+def upper(constants: Records, flight: Records) -> float:
+    """An upper bound on the value, from the planes that were learned first."""
+    c, f = constants[0], flight[0]
+    if not _read(c, f):
+        return np.inf
+    beyond = 1.0
+    for i in range(c.n if c.scoped else 0):
+        beyond = max(beyond, abs(f.state[i]))
+    for i in range(c.n):
+        f.state[i] /= beyond
+    least = floor(f.aside, search_table(c, c.planes, c.packed_planes, WINDOW), f.state[:])
+    return beyond**2 * upper_value(_quadratic(c, f), least, c.slack, c.loss)
+
+
+KERNELS = {kernel.__name__: kernel for kernel in (reset, release, step, shift, lower, upper)}
+"""The policy's whole interface. `reset` must be the first that a flight calls."""

@@ -13,20 +13,24 @@ from intervalq.controllers.linear.certificate import (
     RESIDUAL,
     Certificate,
     Quadratic,
-    Tube,
+    Scope,
     certificate_in,
+    in_range,
     natural_units,
     problem_in,
 )
-from intervalq.controllers.linear.checker import UP, response, slack_needed
+from intervalq.controllers.linear.checker import drift_cost, residual_costs
 from intervalq.controllers.linear.controller import LinearController, Training
 from intervalq.controllers.linear.planner import regulator, stabilizing_regulator
+from intervalq.controllers.linear.responses import UP, response, run_sizes
 from intervalq.controllers.linear.shares import shares_of
 from intervalq.controllers.policy import Policy
 from intervalq.models.arrays import Floats
-from intervalq.models.errors import InputError
+from intervalq.models.errors import InputError, RunError
 from intervalq.models.problem import LinearProblem, Signals, check_problem
-from intervalq.synthesis.linear.concave import Learner
+from intervalq.synthesis.linear.concave import ConcaveLearner, Groundwork
+from intervalq.synthesis.linear.ranges import open_units
+from intervalq.synthesis.linear.scope import cover_planes, fit_scope
 from intervalq.synthesis.linear.seed import seed_hull
 from intervalq.synthesis.linear.tube import fit_tube
 
@@ -37,7 +41,7 @@ MAX_BYTES = 40_000_000
 
 
 class _Quality(NamedTuple):
-    """The coverage and widths of `Training`, and the share of the shrunk limits' box that the hull has `filled`."""
+    """The coverage and widths of `Training`, and the share of the range that the hull has `filled`."""
 
     coverage: float
     mean_width: float
@@ -45,15 +49,15 @@ class _Quality(NamedTuple):
     filled: float
 
 
-def _bytes(learner: Learner) -> int:
+def _bytes(learner: ConcaveLearner) -> int:
     hull, planes = learner.hull, learner.planes
     return (
         hull.rows.nbytes + planes.rows.nbytes + 4 * (hull.count + planes.count) + 12 * hull.entries + 6 * planes.entries
     )
 
 
-def _quality(learner: Learner, count: int) -> _Quality:
-    """Estimate how good the bounds are, from `count` states drawn within the shrunk limits."""
+def _quality(learner: ConcaveLearner, count: int) -> _Quality:
+    """Estimate how good the bounds are, from `count` states drawn within the range."""
     states = learner.draw(count)
     found, widths = learner.assess(states)
     covered, outside = int(found.covered.sum()), states[~found.covered]
@@ -66,51 +70,63 @@ def _quality(learner: Learner, count: int) -> _Quality:
     return _Quality(float(covered / max(covered + missed, 1)), float(known.mean()), float(known.max()), covered / count)
 
 
-def _set_share(learner: Learner, quality: _Quality) -> float:
+def _set_share(learner: ConcaveLearner, quality: _Quality) -> float:
     """The hull's volume over that of the viable set with the problem's whole limits."""
-    problem, plant, n = learner.problem, learner.plant, learner.n
-    if (plant.outer_low == problem.low).all() and (plant.outer_high == problem.high).all():
+    problem, tube, n = learner.problem, learner.tube, learner.n
+    if (tube.low == problem.low).all() and (tube.high == problem.high).all():
         return quality.coverage
-    low, high = problem.low.clip(-1), problem.high.clip(max=1)
-    viable = max(learner.viable(learner.random.uniform(low[:n], high[:n], (64, n)), low, high).mean(), 0.5 / 64)
-    shrunk = ((plant.high - plant.low) / (high - low))[:n].prod()
+    low, high = (in_range(side, 1.0, learner.scoped) for side in (problem.states.low, problem.states.high))
+    states = learner.random.uniform(low, high, (64, n))
+    viable = max(learner.viable(states, problem.low.clip(-1), problem.high.clip(max=1)).mean(), 0.5 / 64)
+    shrunk = ((learner.high - learner.low) / (high - low)).prod()
     return float(min(quality.filled * shrunk / viable, 1.0))
 
 
-def _history(learner: Learner) -> Floats:
+def _history(learner: ConcaveLearner) -> Floats:
     """The learner's rounds, averaged over spans that grow."""
     rounds = np.array(learner.rounds).reshape(-1, 3)
     edges = np.unique(np.geomspace(1, len(rounds) + 1, 24).round().astype(int)) - 1
     return np.array([rounds[first:last].mean(axis=0) for first, last in pairwise(edges)]).reshape(-1, 3)
 
 
-def _prepare(problem: LinearProblem, seed: int, resume: LinearController | None) -> tuple[Learner, Tube, Standing]:
-    """A learner that holds the seed of the hull, or what `resume` had learned, with its tube and standing."""
-    units = natural_units(problem)
+def _prepare(
+    problem: LinearProblem, seed: int, resume: LinearController | None
+) -> tuple[ConcaveLearner, Floats, Scope | None, Standing]:
+    """A learner that holds the seed of the hull or what `resume` had learned, and its units, scope and standing."""
+    chosen = (resume.scope.units if resume.scope else None) if resume else open_units(problem)
+    units, scoped = natural_units(problem) if chosen is None else chosen, chosen is not None
     scaled = problem_in(problem, units)
     law = stabilizing_regulator(scaled)
     if resume:
         earlier = certificate_in(resume, units)
-        known, tube, standing = earlier.quadratic, earlier.tube, resume.standing
+        known, tube, scope, standing = earlier.quadratic, earlier.tube, earlier.scope, resume.standing
     else:
-        try:
-            P, K, root, _ = regulator(scaled.A, scaled.B, scaled.weight, scaled.discount)
-        except np.linalg.LinAlgError:
-            raise InputError(
-                f'"{problem.name}": its LQR problem cannot be solved. Give every state a positive weight, and keep '
-                "each weight times its limit squared within a factor of 1e10 of the others."
-            ) from None
-        known, (tube, standing) = Quadratic(P, K, root, 0.0), fit_tube(scaled, law.K)
-    error = response(scaled, tube.gain)
-    assert error is not None
-    drift = UP * RESIDUAL * error.unit + 1e-13
-    known = replace(known, slack=max(known.slack, 2.5 * slack_needed(scaled, known, tube.gain, drift)))
-    learner = Learner(scaled, known, law, tube, drift, [seed, resume.training.experiments if resume else 0])
+        known, (tube, standing) = _quadratic(scaled), fit_tube(scaled, law.K, scoped)
+        scope = fit_scope(scaled, known, tube) if scoped else None
+    error, sizes = response(scaled, tube.gain), run_sizes(scaled, scope.observer if scope else None)
+    assert error is not None and sizes is not None
+    drift = UP * RESIDUAL * error.unit + 1e-13 * abs(scaled.limited).sum(axis=1)
+    needed = residual_costs(scaled, known, sizes)[0]
+    needed += drift_cost(known, tube.gain, drift, scaled.discount, scope.loss if scope else 0.0)
+    known = replace(known, slack=max(known.slack, 2.5 * needed))
+    seeds = [seed, resume.training.experiments if resume else 0]
+    learner = ConcaveLearner(Groundwork(scaled, known, law, tube, drift, scoped), seeds)
     if resume:
         learner.restore(earlier.hull, earlier.planes, resume.training.horizon)
     else:
         seed_hull(learner.hull, learner.plant, problem.name)
-    return learner, tube, standing
+    return learner, units, scope, standing
+
+
+def _quadratic(problem: LinearProblem) -> Quadratic:
+    try:
+        P, K, root, _ = regulator(problem.A, problem.B, problem.weight, problem.discount)
+    except np.linalg.LinAlgError:
+        raise InputError(
+            f'"{problem.name}": its LQR problem cannot be solved. Give every state a positive weight, and keep '
+            "each weight times its limit squared within a factor of 1e10 of the others."
+        ) from None
+    return Quadratic(P, K, root, 0.0)
 
 
 def _train(
@@ -123,7 +139,7 @@ def _train(
     resume: LinearController | None,
 ) -> LinearController:
     began = time.thread_time()
-    learner, tube, standing = _prepare(problem, seed, resume)
+    learner, units, scope, standing = _prepare(problem, seed, resume)
     learner.fine = 0.0 if target else learner.fine
     stop, next_look = None, 0
     while not stop:
@@ -146,8 +162,9 @@ def _train(
             learner.explore(int(min(experiments - learner.experiments, 1e6)))
     if stop != Stop.TARGET:
         quality = _quality(learner, min(max(learner.experiments // 8, 100), 1000))
-    proof = Certificate(learner.problem, learner.known, tube, learner.hull.as_hull(), learner.planes.as_planes())
-    proof = certificate_in(proof, 1 / natural_units(problem))
+    learned = learner.hull.as_hull(), learner.planes.as_planes()
+    proof = Certificate(learner.problem, learner.known, learner.tube, *learned, scope=scope)
+    proof = certificate_in(cover_planes(proof), 1 / units)
     done, spent = (resume.training.experiments, resume.training.seconds) if resume else (0, 0.0)
     # A run that is to be repeatable must not record the clock.
     spent += time.thread_time() - began if np.isfinite(seconds) else 0.0
@@ -156,11 +173,12 @@ def _train(
     history = np.vstack([resume.training.history, history]) if resume else history
     training = Training(stop, seed, done + learner.experiments, spent, learner.horizon, *estimates, history)
     parts = proof.quadratic, proof.tube, proof.hull, proof.planes
-    controller = LinearController(problem, *parts, standing, training, *shares_of(learner.problem, tube))
+    shares = shares_of(learner.problem, learner.tube)
+    controller = LinearController(problem, *parts, standing, training, *shares, scope=proof.scope)
     if failed := controller.verify():
-        raise InputError(
-            f'"{problem.name}": the result failed its own check, {failed[0]}, and is not used. The problem is probably '
-            "too badly scaled for double precision: check its limits, weights and units."
+        raise RunError(
+            f'"{problem.name}": the result failed its own check, {failed[0]}, and is not used. If its limits, weights '
+            "and units are of sensible sizes, this is a fault in intervalq: please report it with the problem."
         )
     return controller
 
@@ -203,6 +221,8 @@ def train(
     ------
     InputError
         If the problem is malformed or cannot be stabilized.
+    RunError
+        If the result fails its own check.
     """
     check_problem(problem, f'"{problem.name}"')
     for name, value in ("seconds", seconds), ("experiments", experiments), ("width", width), ("coverage", coverage):

@@ -3,12 +3,12 @@
 import numpy as np
 
 from intervalq.controllers.linear.certificate import Hull, Planes
-from intervalq.controllers.linear.simplex import FAR, LANES, Table, pack, packed_width
+from intervalq.controllers.linear.simplex import FAR, LANES, SearchTable, pack, packed_width
 from intervalq.models.arrays import Floats, Integers
 
 
 class Memory:
-    """Rows that can be searched as a `Table`. Each has a list of indices with numbers, which is its proof.
+    """Rows that can be searched as a `SearchTable`. Each has a list of indices with numbers, which is its proof.
 
     `extent` is the largest size in each of the first `n` columns.
     """
@@ -21,7 +21,7 @@ class Memory:
         self._indices: list[Integers] = [np.zeros(0, np.int64)]
         self._numbers: list[Floats] = [np.zeros(0)]
         self._flat = pack(self._rows, n)
-        self.table = Table(self._rows, self._flat, 0, -1.0 if mirrored else 1.0, price)
+        self.table = SearchTable(self._rows, self._flat, 0, -1.0 if mirrored else 1.0, price)
 
     @property
     def rows(self) -> Floats:
@@ -44,7 +44,7 @@ class Memory:
         self._indices.append(indices)
         self._numbers.append(numbers)
         self.entries += len(indices)
-        self.table = Table(self._rows, self._flat, -(-self.count // LANES), *self.table[3:])
+        self.table = SearchTable(self._rows, self._flat, -(-self.count // LANES), *self.table[3:])
 
     def _lists(self) -> tuple[Integers, Integers, Floats]:
         return np.cumsum([0, *self._lengths]), np.concatenate(self._indices), np.concatenate(self._numbers)

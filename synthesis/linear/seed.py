@@ -4,13 +4,13 @@ import numpy as np
 
 from intervalq.models.arrays import Floats
 from intervalq.models.errors import InputError
-from intervalq.synthesis.linear.experiment import CONTRACTION, Plant
+from intervalq.synthesis.linear.experiment import CONTRACTION, PlantArrays
 from intervalq.synthesis.linear.memory import Memory
 
 MAX_STEPS = 30_000
 
 
-def free_runs(plant: Plant) -> Floats:
+def free_runs(plant: PlantArrays) -> Floats:
     """The states and actions of the planner's law from each unit state, until they have died away."""
     n = len(plant.step)
     outputs = np.vstack([np.eye(n), plant.steer])
@@ -20,10 +20,11 @@ def free_runs(plant: Plant) -> Floats:
     return (outputs @ powers).transpose(2, 0, 1)
 
 
-def seed_hull(hull: Memory, plant: Plant, name: str) -> None:
+def seed_hull(hull: Memory, plant: PlantArrays, name: str) -> None:
     """Fill an empty hull with an invariant set around the origin. It costs nothing where the law is the optimal one."""
     n, g, unit_runs = hull.n, plant.discount * CONTRACTION, free_runs(plant)
-    radius = 0.999 / (abs(unit_runs) / np.minimum(-plant.low, plant.high)).max(axis=(1, 2))
+    signals = np.concatenate([unit_runs, unit_runs @ plant.outputs.T], axis=2)
+    radius = 0.999 / (abs(signals) / np.minimum(-plant.low, plant.high)).max(axis=(1, 2))
     runs = unit_runs * radius[:, None, None]
     back = abs(runs[:, 1:, :n] / radius).sum(axis=2) <= 1
     if not back.any(axis=1).all():

@@ -5,8 +5,8 @@ from scipy.optimize import minimize
 
 from intervalq.controllers.base import Standing
 from intervalq.controllers.linear.certificate import Tube
-from intervalq.controllers.linear.checker import UP, deviations, response, steady_covariance
 from intervalq.controllers.linear.planner import regulator, spectral_radius
+from intervalq.controllers.linear.responses import UP, deviations, response, steady_covariance
 from intervalq.models.arrays import Floats
 from intervalq.models.errors import InputError
 from intervalq.models.problem import LinearProblem
@@ -17,6 +17,8 @@ FALLBACK = 0.6
 """The share of the room that a tube, or the reserves, are cut down to where they do not fit."""
 SPARE = 0.02
 """The share of the hull's room that is given to the tube, so that a flight can start a little outside the hull."""
+OPEN_ROOM = 16.0
+"""The room, in natural units, that stands in for that of a signal with no real limit."""
 
 
 class _Shares:
@@ -24,6 +26,8 @@ class _Shares:
 
     def __init__(self, problem: LinearProblem, room: Floats) -> None:
         self.A, self.B, self.noise, self.room = problem.A, problem.B, problem.estimation_error, room
+        # The actions and the outputs are `C x + D u`.
+        self.C, self.D = np.hsplit(problem.limited[len(self.A) :], [len(self.A)])
         pushes = np.hstack([self.B[:, :0], *(source.E * source.bound for source in problem.disturbances)])
         # A faint push on every state keeps the modes that nothing excites from being left slow.
         faint = 1e-4 * max(abs(pushes).sum(axis=1).max(), self.noise.max() / 10)
@@ -35,7 +39,8 @@ class _Shares:
         The responses `C F^k` are built by doubling, and differentiated backward through the same steps.
         """
         n, p = len(self.A), len(self.room)
-        powers, responses = [self.A + self.B @ K], np.vstack([np.eye(n), K])
+        at_once = self.D @ K
+        powers, responses = [self.A + self.B @ K], np.vstack([np.eye(n), self.C + at_once])
         while 3e-3 < abs(powers[-1]).max() < 1e6 and len(powers) <= 11:
             responses = np.vstack([responses, responses @ powers[-1]])
             powers.append(powers[-1] @ powers[-1])
@@ -44,7 +49,7 @@ class _Shares:
         pushes = np.hstack([self.B @ K * self.noise, self.pushes])
         terms = responses @ pushes
         shares = abs(terms).reshape(-1, p * pushes.shape[1]).sum(axis=0).reshape(p, -1).sum(axis=1)
-        shares[n:] += abs(K) @ self.noise
+        shares[n:] += abs(at_once) @ self.noise
         shares /= self.room
         soft = (shares / shares.max()) ** sharpness
         by_share = soft / soft.sum() / np.maximum(shares, 1e-300) / self.room
@@ -55,7 +60,8 @@ class _Shares:
             first, second = by_responses[: len(by_responses) // 2], by_responses[len(by_responses) // 2 :]
             by_power = by_power @ power.T + power.T @ by_power + responses[: len(first)].T @ second
             by_responses = first + second @ power.T
-        gradient = by_responses[n:] + self.B.T @ (by_power + by_noise) + by_share[n:, None] * np.sign(K) * self.noise
+        gradient = self.D.T @ by_responses[n:] + self.B.T @ (by_power + by_noise)
+        gradient += self.D.T @ (by_share[n:, None] * np.sign(at_once) * self.noise)
         return float(np.log(shares.max()) + np.log(soft.sum()) / sharpness), gradient, shares
 
     def coordinates(self, K: Floats) -> tuple[Floats, Floats]:
@@ -63,7 +69,7 @@ class _Shares:
         n, pushes = len(self.A), np.hstack([self.B @ K * self.noise, self.pushes])
         covariance = steady_covariance(self.A + self.B @ K, pushes @ pushes.T)
         variances, axes = np.linalg.eigh(covariance + np.diag(self.noise**2))
-        size = 0.2 * self.room[n:, None] * np.sqrt((covariance.diagonal() / self.room[:n] ** 2).max())
+        size = 0.2 * self.room[n : n + len(K), None] * np.sqrt((covariance.diagonal() / self.room[:n] ** 2).max())
         return size, axes.T / np.sqrt(abs(variances) + 1e-5 * variances.max())[:, None]
 
     def descend(self, K: Floats, sharpness: float) -> Floats:
@@ -103,7 +109,7 @@ def tune_gain(problem: LinearProblem, room: Floats, stable: Floats) -> Floats:
     # Regulators that weigh the fullest limits more and more give the descent its start.
     for _ in range(8):
         try:
-            K = regulator(problem.A, problem.B, weight, 1.0).K
+            K = regulator(problem.A, problem.B, weight @ problem.limited**2, 1.0).K
         except np.linalg.LinAlgError:
             break
         value, _, taken = shares.measure(K, 8.0)
@@ -117,13 +123,13 @@ def tune_gain(problem: LinearProblem, room: Floats, stable: Floats) -> Floats:
     return K
 
 
-def fit_tube(problem: LinearProblem, stable: Floats) -> tuple[Tube, Standing]:
+def fit_tube(problem: LinearProblem, stable: Floats, scoped: bool) -> tuple[Tube, Standing]:
     """The tube of the best standing that the problem allows. `stable` is a gain that contracts."""
     below, above = problem.reserved
     reserved = max((below / -problem.low).max(), (above / problem.high).max())
     reserve_scale = 1.0 if reserved < FULL else float(FALLBACK / reserved)
     low, high = problem.low + reserve_scale * below, problem.high - reserve_scale * above
-    room = np.minimum(-low, high)
+    room = np.minimum(-low, high).clip(max=OPEN_ROOM if scoped else np.inf)
     disturbed = problem.estimation_error.any() or any((s.E * s.bound).any() for s in problem.disturbances)
     gain = tune_gain(problem, room, stable) if disturbed else stable
     error = response(problem, gain)
@@ -147,7 +153,7 @@ def fit_tube(problem: LinearProblem, stable: Floats) -> tuple[Tube, Standing]:
     margin = margin + min(SPARE, (margin / room).max() / 10) * (room - margin).clip(max=1)
     scale = 1.0 if standing == Standing.CERTIFIED else float((margin / np.maximum(worst, 1e-300)).min())
     # Each side gives up a hair more, for the checker's outward rounding.
-    low = low + margin - 4 * (UP - 1) * problem.low * (margin + below > 0)
-    high = high - margin - 4 * (UP - 1) * problem.high * (margin + above > 0)
+    low = low + margin - 4 * (UP - 1) * np.nan_to_num(problem.low) * (margin + below > 0)
+    high = high - margin - 4 * (UP - 1) * np.nan_to_num(problem.high) * (margin + above > 0)
     tube = Tube(gain, margin, low, high, scale, reserve_scale)
     return tube, standing if reserve_scale == 1 else Standing.BEST_EFFORT

@@ -20,3 +20,22 @@ def robust_controller():
     aside = Reserve("set point", np.array([0.1, 0, 0.03, 0]), np.array([0.1, 0, 0.03, 0]))
     problem = LinearProblem("pendulum", 0.2, 0.97, states, actions, A, B, np.array([0.005, 0.01, 0]), (wind,), (aside,))
     return train(problem, experiments=200)
+
+
+@pytest.fixture(scope="session")
+def open_controller():
+    """A hover above a floor, in wind. Its speed has no limit and no weight, and a tether's pull is limited one way."""
+    from intervalq.models.problem_file import linear_problem
+    from intervalq.synthesis.linear import train
+
+    problem = linear_problem(
+        ([[0, 1], [0, -0.155]], [[0], [8.5]]),
+        name="hover",
+        dt=0.1,
+        discount=0.99,
+        states={"height": {"min": -2, "weight": 10}, "climb": {"weight": 0, "estimation_error": 0.02}},
+        actions={"thrust": {"min": -1, "max": 2.4, "weight": 0.4}},
+        outputs={"pull": {"C": [0, -0.3], "D": [1], "max": 3}},
+        disturbance={"E": [[0], [1]], "bound": [0.5]},
+    )
+    return train(problem, experiments=200)

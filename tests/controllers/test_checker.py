@@ -10,7 +10,8 @@ import pytest
 from scipy.signal import lfilter
 
 from intervalq.controllers.base import Standing
-from intervalq.controllers.linear.checker import deviations, response
+from intervalq.controllers.linear.certificate import Hull
+from intervalq.controllers.linear.responses import deviations, response, run_sizes
 from intervalq.models.errors import InputError
 
 
@@ -57,6 +58,24 @@ def test_an_honest_certificate_holds(robust_controller):
         ("problem.disturbances.0.bound", times(1.2), 2),
         ("problem.disturbances.0.E", times(1.2), 2),
         ("problem.reserves.0.low", times(1.001), 3),
+        ("problem.dt", times(np.nan), 0),
+        ("problem.dt", times(np.inf), 0),
+        ("problem.dt", times(0), 0),
+        ("problem.dt", times(-1), 0),
+        ("problem.discount", times(np.nan), 0),
+        ("problem.states.weight", at(0, times(-1)), 0),
+        ("problem.states.high", at(0, times(np.inf)), 0),
+        ("problem.states.low", lambda low: low[:, None], 0),
+        ("problem.states.units", lambda units: units[1:], 0),
+        ("problem.estimation_error", times(-1), 0),
+        ("problem.disturbances.0.bound", times(-1), 0),
+        ("problem.disturbances.0.name", lambda _: "estimation error", 0),
+        ("problem.reserves.0.low", times(-1), 0),
+        ("quadratic.root", times(1e308), 0),
+        ("tube.high", at(0, times(np.nan)), 3),
+        ("tube.high", at(0, times(np.inf)), 3),
+        ("tube.disturbance_scale", times(np.nan), 0),
+        ("hull.costs", at(0, lambda _: 1e-9), 8),
         ("quadratic.P", at((0, 0), times(0.9999)), 9),
         ("quadratic.K", at((0, 1), times(1.001)), 9),
         ("quadratic.root", times(0.999), 9),
@@ -96,6 +115,65 @@ def test_an_honest_certificate_holds(robust_controller):
 def test_a_false_claim_is_rejected_by_its_inequality(robust_controller, path, change, inequality):
     failed = changed(robust_controller, path, change).verify()
     assert any(line.startswith(f"({inequality}) ") for line in failed), failed
+
+
+@pytest.mark.parametrize(
+    ("path", "change", "inequality"),
+    [
+        ("problem.outputs.C", times(1.01), 5),
+        ("problem.outputs.D", times(1.1), 5),
+        ("problem.outputs.D", times(20), 2),
+        ("problem.outputs.high", times(0.999), 3),
+        ("problem.outputs.low", lambda _: np.array([-1e9]), 3),
+        ("problem.states.high", at(0, lambda _: 1e9), 3),
+        ("problem.states.weight", times(0), 12),
+        ("scope", lambda _: None, 0),
+        ("scope.units", at(0, times(3)), 0),
+        ("scope.units", at(0, times(1 / 64)), 5),
+        ("scope.units", at(0, times(1024)), 9),
+        ("scope.observer", times(-1), 12),
+        ("scope.observer", at((0, 3), lambda _: 1e-9), 12),
+        ("scope.loss", times(0), 9),
+        ("scope.loss", times(-1), 0),
+        ("planes.multipliers", times(-1), 10),
+    ],
+)
+def test_a_false_claim_on_outputs_or_open_signals_is_rejected(open_controller, path, change, inequality):
+    assert open_controller.standing == Standing.CERTIFIED and open_controller.verify() == []
+    failed = changed(open_controller, path, change).verify()
+    assert any(line.startswith(f"({inequality}) ") for line in failed), failed
+
+
+def test_a_cost_at_the_origin_cannot_hide_a_bad_policy():
+    from intervalq.models.problem import LinearProblem, Signals
+    from intervalq.synthesis.linear import train
+
+    one = np.ones(1)
+    state, action = Signals(("x",), ("",), -one, one, one), Signals(("u",), ("",), -2 * one, 2 * one, one)
+    honest = train(LinearProblem("scalar", 1.0, 0.95, state, action, np.eye(1), np.eye(1), 0 * one), experiments=1)
+    known = honest.quadratic
+    # The ends go to 0 at once, with no successors. The origin "stays" as the mean of two points that swap for ever.
+    states, actions = np.array([[0, 0.9, -0.9, 0.95, -0.95]]).T, np.array([[0, -0.9, 0.9, -1.9, 1.9]]).T
+    stage = 1.001 * ((actions - states @ known.K.T) @ known.root.T)[:, 0] ** 2
+    swapping, nearly = stage[3] / (1 - 0.95), 1 - 1e-6
+    states[3:] *= 2 / (1 + nearly)
+    costs = np.array([swapping, stage[1], stage[2], swapping, swapping])
+    starts, successors = np.int32([0, 2, 2, 2, 3, 4]), np.int32([6, 8, 8, 6])
+    hull = Hull(states, actions, costs, starts, successors, nearly * np.array([0.5, 0.5, 1, 1]))
+    assert replace(honest, hull=hull).verify() == ["(8) the origin must cost nothing"]
+
+
+def test_the_observer_bounds_the_size_of_a_run_that_leaves_the_units(open_controller):
+    proof = open_controller.natural
+    problem, sizes = proof.problem, run_sizes(proof.problem, proof.scope.observer)
+    # It coasts on from the corner of the units. Nothing limits a climb.
+    state, action, flown = np.array([1.0, 1.0]), np.zeros(1), []
+    for _ in range(2000):
+        flown.append([*state, *action])
+        state = problem.A @ state + problem.B @ action
+    squares = problem.discount ** np.arange(len(flown)) @ np.square(flown)
+    size, cost = np.sqrt((1 - problem.discount) * squares), squares @ problem.weight
+    assert size[0] > 1 and (size <= sizes.fixed + sizes.growing * np.sqrt(cost)).all()
 
 
 def test_a_false_certificate_answers_nothing(robust_controller):

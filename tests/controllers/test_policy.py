@@ -1,5 +1,6 @@
 """The policy in closed loop: inside its proof, outside it, and on bad input."""
 
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -8,12 +9,21 @@ from scipy.optimize import linprog
 
 from intervalq.controllers.policy import Policy
 from intervalq.models.errors import InputError
+from intervalq.models.problem import Outputs
 from intervalq.synthesis.linear import train
 
 
 @pytest.fixture
 def policy(robust_controller):
     return Policy(robust_controller)
+
+
+@pytest.fixture(scope="module")
+def output_controller(robust_controller):
+    """The pendulum, with tight limits on a sum of its states, and on a sum with its action."""
+    C, D = np.array([[1, 0.8, 0], [0, 0.5, 1.0]]), np.array([[0], [0.4]])
+    outputs = Outputs(("lean", "load"), ("", ""), np.array([-0.4, -0.45]), np.array([0.5, np.inf]), C, D)
+    return train(replace(robust_controller.problem, outputs=outputs, reserves=()), experiments=200)
 
 
 def attack(policy, estimate, limit, side, steps=40):
@@ -23,9 +33,10 @@ def attack(policy, estimate, limit, side, steps=40):
     """
     problem, gain = policy.controller.problem, policy.controller.tube.gain
     source, closed = problem.disturbances[0], problem.A + problem.B @ gain
-    aim = side * np.vstack([np.eye(3), gain])[limit]
+    aim = side * problem.limited[limit] @ np.vstack([np.eye(3), gain])
     effects = [aim @ np.linalg.matrix_power(closed, steps - 1 - k) for k in range(steps)]
-    noises = [-effects[0] @ problem.A, *(effect @ problem.B @ gain for effect in effects[1:]), aim]
+    noises = [-effects[0] @ problem.A, *(effect @ problem.B @ gain for effect in effects[1:])]
+    noises.append(side * problem.limited[limit, 3:] @ gain)
     noises = np.sign(noises) * problem.estimation_error
     state, flown = estimate - noises[0], []
     policy.reset()
@@ -52,6 +63,49 @@ def test_the_worst_disturbances_break_no_limit_from_any_covered_start(policy):
     flown = np.vstack([flight for flight in flights if flight is not None])
     used = np.maximum(flown / (problem.high - aside.high), flown / (problem.low + aside.low))
     assert 0.9 < used.max() < 1
+
+
+def test_the_worst_disturbances_break_no_limit_on_an_output(output_controller):
+    policy, outputs, random = Policy(output_controller), output_controller.problem.outputs, np.random.default_rng(0)
+    starts = output_controller.hull.states[random.integers(len(output_controller.hull.costs), size=400)]
+    starts = starts * random.uniform(0.95, 1.3, (400, 1))
+    flights = [
+        attack(policy, start, 4 + i % 2, (-1) ** (i // 2), random.integers(1, 30)) for i, start in enumerate(starts)
+    ]
+    values = np.vstack([flight for flight in flights if flight is not None]) @ np.hstack([outputs.C, outputs.D]).T
+    used = np.maximum(values / outputs.high, values / outputs.low).max(axis=0)
+    assert output_controller.standing == "certified" and (used > 0.9).all() and (used < 1).all()
+
+
+def test_a_state_far_beyond_the_range_gets_a_best_effort_and_an_upper_bound(open_controller):
+    policy, problem = Policy(open_controller), open_controller.problem
+    state = np.array([1.5 * open_controller.units[0], 0])
+    upper, earned, covered = policy.upper(state), 0.0, []
+    assert not open_controller.query(state).certified[0] and upper == pytest.approx(
+        open_controller.query(state).upper[0]
+    )
+    for k in range(1000):
+        action, inside = policy.step(state)
+        earned -= problem.discount**k * problem.weight @ np.append(state, action) ** 2
+        state, covered = problem.A @ state + problem.B @ action, [*covered, inside]
+    assert not covered[0] and earned < upper < 0.1 * earned
+
+
+def test_a_search_never_reads_past_the_hull_when_its_costs_overflow_single_precision(cart_problem):
+    from intervalq.controllers.linear.bounds import survey
+
+    controller = train(cart_problem, experiments=1)
+    dear = replace(controller.hull, costs=np.append(0, controller.hull.costs[1:] + 1e35))
+    points, planes = replace(controller, hull=dear).tables
+    # What lies after the hull in memory here looks like free points far outside the limits.
+    memory = np.vstack([points.rows, np.random.default_rng(0).uniform(-50, 50, (64, 4)) * [1, 1, 0, 0]])
+    outside = np.random.default_rng(1).choice([-1, 1], (20, 2)) * 1.5
+    assert not survey(points._replace(rows=memory[: len(points.rows)]), planes, outside).covered.any()
+
+
+def test_a_copy_of_a_policy_flies_on_its_own(policy):
+    state = np.array([0.1, -0.1, 0.0])
+    assert pickle.loads(pickle.dumps(policy)).step(state)[0] == policy.step(state)[0]
 
 
 def test_an_error_beyond_the_tube_is_not_covered(policy):

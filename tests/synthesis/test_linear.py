@@ -12,7 +12,7 @@ from scipy.linalg import solve_discrete_are
 from intervalq.controllers.base import Standing, Stop
 from intervalq.controllers.policy import Policy
 from intervalq.models.errors import InputError
-from intervalq.models.problem import Disturbance, LinearProblem, Reserve, Signals
+from intervalq.models.problem import Disturbance, LinearProblem, Outputs, Reserve, Signals
 from intervalq.models.problem_file import read_problem
 from intervalq.synthesis.linear import train
 
@@ -51,6 +51,11 @@ def random_plant(kind, seed):
     return in_units(unit), in_units(np.ones(n + m)), unit[:n]
 
 
+def signal_rows(problem):
+    outputs = [np.hstack([problem.outputs.C, problem.outputs.D])] if problem.outputs else []
+    return np.vstack([np.eye(len(problem.weight)), *outputs])
+
+
 def optimal_value(problem, state, horizon):
     """The value with limits for `horizon` steps and none after, which is at least the true one."""
     (n, m), g = problem.B.shape, problem.discount
@@ -59,16 +64,15 @@ def optimal_value(problem, state, horizon):
     size = horizon * (n + m) + n
     own = sparse.kron(sparse.eye(horizon + 1), np.eye(n, n + m)).tocsc()[:, :size]
     last = sparse.kron(sparse.eye(horizon + 1, k=-1), np.hstack([problem.A, problem.B])).tocsc()[:, :size]
-    box = sparse.eye(size - n, size)
-    sides = np.concatenate(
-        [state, np.zeros(horizon * n), np.tile(problem.high, horizon), -np.tile(problem.low, horizon)]
-    )
-    cones = [clarabel.ZeroConeT((horizon + 1) * n), clarabel.NonnegativeConeT(2 * (size - n))]
+    each, limits = np.vstack([signal_rows(problem), -signal_rows(problem)]), np.append(problem.high, -problem.low)
+    box = sparse.kron(sparse.eye(horizon, horizon + 1), each[limits < np.inf]).tocsc()[:, :size]
+    sides = np.concatenate([state, np.zeros(horizon * n), np.tile(limits[limits < np.inf], horizon)])
+    cones = [clarabel.ZeroConeT((horizon + 1) * n), clarabel.NonnegativeConeT(box.shape[0])]
     settings = clarabel.DefaultSettings()
     settings.verbose = False
     hessian, rows = (
         sparse.triu(2 * sparse.block_diag(costs), format="csc"),
-        sparse.vstack([own - last, box, -box], "csc"),
+        sparse.vstack([own - last, box], "csc"),
     )
     result = clarabel.DefaultSolver(hessian, np.zeros(size), rows, sides, cones, settings).solve()
     return -np.inf if "Infeasible" in str(result.status) else -result.obj_val
@@ -79,7 +83,8 @@ def earned(problem, act, state, steps=300):
     total = 0.0
     for k in range(steps):
         both = np.concatenate([state, act(state)])
-        assert (problem.low <= both).all() and (both <= problem.high).all()
+        limited = signal_rows(problem) @ both
+        assert (problem.low <= limited).all() and (limited <= problem.high).all()
         total -= problem.discount**k * problem.weight @ both**2
         state = np.hstack([problem.A, problem.B]) @ both
     return total
@@ -104,6 +109,64 @@ def test_bounds_on_random_plants_enclose_clarabels_value(kind, seed):
         if certified:
             policy.reset()
             assert earned(problem, lambda x: policy.step(x)[0], state * unit, 100) >= lower
+
+
+def open_plant(seed):
+    """A plant with outputs and with limits missing, in odd units and maybe with 1e6 for none, and its plain twin."""
+    random = np.random.default_rng([99, seed])
+    n, m, q = random.integers(1, 6), random.integers(1, 3), random.integers(0, 4)
+    A = np.eye(n) + 0.25 * random.normal(size=(n, n))
+    A *= random.uniform(0.9, 1.1) / abs(np.linalg.eigvals(A)).max()
+    B, C = 0.2 * random.normal(size=(n, m)), random.normal(size=(q, n))
+    D = random.normal(size=(q, m)) * (random.random((q, 1)) < 0.5)
+    sides = random.uniform(0.5, 1.5, (2, n + m + q))
+    sides[:, random.random(n + m + q) < (0.4 if seed % 4 else 0)] = np.inf
+    sides[random.random(sides.shape) < (0.15 if seed % 4 else 0)] = np.inf
+    weight = 10 ** random.uniform(-1.5, 1, n + m)
+    weight[: n - 1] *= random.random(n - 1) < 0.6
+    discount = random.choice([0.8, 0.95, 0.99])
+
+    def in_units(unit, none):
+        x, u, y = np.split(unit, [n, n + m])
+        low, high = np.where(sides < np.inf, sides * unit, none) * [[-1], [1]]
+        states = signals("x", low[:n], high[:n], weight[:n] / x**2)
+        actions = signals("u", low[n : n + m], high[n : n + m], weight[n:] / u**2)
+        names = tuple(f"y{i}" for i in range(q))
+        outputs = Outputs(names, ("",) * q, low[n + m :], high[n + m :], y[:, None] * C / x, y[:, None] * D / u)
+        matrices = x[:, None] * A / x, x[:, None] * B / u, np.zeros(n)
+        return LinearProblem("open", 0.1, discount, states, actions, *matrices, outputs=outputs if q else None)
+
+    unit = 10 ** random.uniform(-2, 1, n + m + q)
+    return in_units(unit, 1e6 if seed % 3 == 0 else np.inf), in_units(np.ones(n + m + q), np.inf), unit[:n]
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_bounds_with_outputs_and_missing_limits_enclose_clarabels_value(seed):
+    problem, plain, unit = open_plant(seed)
+    controller = train(problem, experiments=150, seed=seed)
+    random, policy = np.random.default_rng(seed), Policy(controller)
+    # From near the origin to far beyond the range of training, and then the hull's own points.
+    states = random.uniform(*controller.state_range, (6, len(unit))) * np.geomspace(0.01, 10, 6)[:, None]
+    states = np.vstack([states, 0.999 * controller.hull.states[random.integers(len(controller.hull.costs), size=2)]])
+    answers = controller.query(states)
+    assert answers.certified[-2:].all()
+    for state, certified, lower, upper in zip(states, answers.certified, answers.lower, answers.upper, strict=True):
+        value = optimal_value(plain, state / unit, max(controller.training.horizon, 80))
+        assert (
+            lower <= value * (1 - 1e-5) + 1e-7
+            and value * (1 + 1e-5) - 1e-7 <= upper <= policy.upper(state) + 1e-6 * -upper
+        )
+        if certified:
+            policy.reset()
+            assert earned(problem, lambda x: policy.step(x)[0], state, 100) >= lower
+
+
+def test_a_motion_that_no_cost_or_limit_sees_is_refused():
+    # The LQR solution would stabilize x1 at a cost, although the best run lets it go.
+    states, action = signals("x", [-1, -np.inf], [1, np.inf], [1, 0]), signals("u", [-1], [1], [1])
+    problem = LinearProblem("unseen", 1.0, 0.95, states, action, np.diag([0.5, 1.2]), np.ones((2, 1)), np.zeros(2))
+    with pytest.raises(InputError, match=r"some motion of x1 can grow .* a weight, or limits on both sides"):
+        train(problem, experiments=5)
 
 
 def test_the_hull_of_a_scalar_plant_is_its_exact_viable_set():
