@@ -2,7 +2,7 @@
 
 import typer
 
-from intervalq.cli import flight, learn, logs, store
+from intervalq.cli import export, flight, learn, logs, store
 
 app = typer.Typer(
     help="Interval Q-learning controllers with checkable bounds, for aircraft that fail in flight.",
@@ -19,6 +19,7 @@ app.command()(store.inspect)
 app.command()(store.verify)
 app.command()(store.query)
 app.command()(store.report)
+app.command()(export.export)
 app.command()(flight.select)
 app.command()(flight.simulate)
 app.command()(flight.campaign)
