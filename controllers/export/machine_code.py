@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Sequence
+from functools import lru_cache
 
 import llvmlite.binding as llvm
 from numba import from_dtype
@@ -75,6 +76,7 @@ def _archive(code: bytes, symbols: Sequence[str]) -> bytes:
     return ARCHIVE + index(len(ARCHIVE + index(0))) + _member(MEMBER, code)
 
 
+@lru_cache(len(ARCHITECTURES))
 def static_library(prefix: str, architecture: str) -> bytes:
     """The kernels for one of the `ARCHITECTURES`. No compiler or archiver need be installed."""
     llvm.initialize_all_targets()

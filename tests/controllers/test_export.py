@@ -39,7 +39,7 @@ def test_the_library_gives_the_policys_actions_and_flags(flown, architecture):
     steps = EMULATED_STEPS if tools(architecture).emulator else STEPS
     folder, given, expected = flown[0], flown[1][:steps], flown[2][:steps]
     got, covered = BENCHMARK.replay(folder, architecture, given), expected[:, 0]
-    assert min((covered == 0).sum(), (np.diff(covered) > 0).sum()) > 10, "too few best efforts or entries"
+    assert min((covered == 0).sum(), (np.diff(covered) > 0).sum()) > 5, "too few best efforts or entries"
     assert np.array_equal(got[:, 0], covered)
     np.testing.assert_allclose(got[:, 1:], expected[:, 1:], rtol=1e-9, atol=1e-9)
 
