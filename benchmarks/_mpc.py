@@ -10,8 +10,8 @@ from intervalq.models.arrays import Floats
 from intervalq.models.problem import LinearProblem
 
 
-def daqp_mpc(problem: LinearProblem, horizon: int) -> Callable[[Floats], Floats]:
-    """A condensed QP in the departures from the LQR law. DAQP keeps its workspace and working set between calls."""
+def daqp_mpc(problem: LinearProblem, horizon: int, warm: bool = True) -> Callable[[Floats], Floats]:
+    """A condensed QP in the departures from the LQR law. DAQP keeps its workspace, and if `warm` its working set."""
     import daqp
 
     (n, m), g = problem.B.shape, problem.discount
@@ -28,9 +28,11 @@ def daqp_mpc(problem: LinearProblem, horizon: int) -> Callable[[Floats], Floats]
         np.kron(np.diag(g ** np.arange(horizon)), law.root.T @ law.root), np.zeros(m * horizon), forced, high, low
     )
 
+    fresh = {} if warm else {"sense": np.zeros(len(low), np.intc)}
+
     def act(x: Floats) -> Floats:
         known = free @ x
-        model.update(bupper=high - known, blower=low - known)
+        model.update(bupper=high - known, blower=low - known, **fresh)
         return law.K @ x + model.solve()[0][:m]
 
     return act

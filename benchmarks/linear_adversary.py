@@ -12,6 +12,7 @@ from _common import full_database, table
 from intervalq.controllers.base import Standing
 from intervalq.controllers.database import Database
 from intervalq.controllers.linear.controller import LinearController
+from intervalq.controllers.linear.responses import under_law
 from intervalq.controllers.policy import Policy
 from intervalq.models.arrays import Floats
 
@@ -23,7 +24,7 @@ def worst_corners(controller: LinearController, random: np.random.Generator) -> 
     """The pushes and estimation errors that drive a random signal furthest at a random step, again and again."""
     problem, tube, n = controller.problem, controller.tube, len(controller.problem.A)
     closed = problem.A + problem.B @ tube.gain
-    effects = [random.choice([-1, 1]) * random.choice(np.vstack([np.eye(n), tube.gain]))]
+    effects = [random.choice([-1, 1]) * random.choice(under_law(problem.limited, tube.gain))]
     for _ in range(random.integers(2, STEPS)):
         effects.append(effects[-1] @ closed)
     ahead = np.array(effects[::-1])
@@ -60,7 +61,7 @@ def attack(controller: LinearController, flights: int, tally: Counter[str], rand
     largest, calm = 0.0, np.zeros((STEPS, len(problem.A)))
     for index, (start, lower) in enumerate(zip(starts, controller.query(starts).lower, strict=True)):
         flown, uncovered = fly(policy, start, *worst_corners(controller, random))
-        used = np.maximum(flown / low, flown / high).max(axis=1)
+        used = np.maximum(*(flown @ problem.limited.T / side for side in (low, high))).max(axis=1)
         tally.update(steps=STEPS, broken=int((used > 1).sum()), uncovered=uncovered)
         largest = max(largest, used.max())
         if index % 5 == 0:

@@ -144,7 +144,7 @@ def test_a_false_claim_on_outputs_or_open_signals_is_rejected(open_controller, p
     assert any(line.startswith(f"({inequality}) ") for line in failed), failed
 
 
-def test_a_cost_at_the_origin_cannot_hide_a_bad_policy():
+def test_a_hull_whose_origin_has_a_cost_is_rejected():
     from intervalq.models.problem import LinearProblem, Signals
     from intervalq.synthesis.linear import train
 
