@@ -5,9 +5,10 @@ every signal below 1. Rounding is outward, by `EPS` and `UP`.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from intervalq.controllers.base import Standing
 from intervalq.controllers.linear.certificate import RESIDUAL, Certificate, Quadratic, certificate_in
@@ -95,6 +96,15 @@ def _require(holds: Flags | np.bool_ | bool, inequality: str, kind: str = "") ->
         yield inequality + (f" (fails at {len(broken)}, first at {kind} {broken[0]})" if kind else "")
 
 
+def _well_formed(name: str, array: NDArray[Any], shape: tuple[int, ...]) -> bool:
+    if name in ("starts", "successors", "rows"):
+        return array.shape == shape and array.dtype.kind == "i"
+    if array.shape != shape or array.dtype != (np.float32 if name == "multipliers" else np.float64):
+        return False
+    # The shrunk limits may be infinite, and inequality 3 holds them to the real ones.
+    return name in ("low", "high") or bool((abs(array) < np.float64(LARGEST)).all())
+
+
 def _form(proof: Certificate) -> Iterator[str]:
     known, tube, hull, planes = proof.quadratic, proof.tube, proof.hull, proof.planes
     (n, m), points, count = proof.problem.B.shape, hull.costs.size, planes.offsets.size
@@ -111,16 +121,7 @@ def _form(proof: Certificate) -> Iterator[str]:
     ]
     for part, fields in shapes:
         for name, shape in fields.items():
-            array, whole = np.asarray(getattr(part, name)), name in ("starts", "successors", "rows")
-            typed = array.dtype.kind == ("i" if whole else "f") and (
-                whole or array.itemsize == 8 or name == "multipliers"
-            )
-            # The shrunk limits may be infinite, and inequality 3 holds them to the real ones.
-            if (
-                array.shape != shape
-                or not typed
-                or not (name in ("low", "high") or (abs(array) < np.float64(LARGEST)).all())
-            ):
+            if not _well_formed(name, np.asarray(getattr(part, name)), shape):
                 yield f"(0) {type(part).__name__.lower()}.{name} must be finite, of its type, and of shape {shape}"
                 return
     for starts, entries, most in (hull.starts, hull.successors, n + 1), (planes.starts, planes.rows, MAX_STEPS):

@@ -21,6 +21,8 @@ NO_LEVEL = 0.1
 """The square root of the cost at which real limits are taken to be met, in a problem that has none."""
 ONE_WAY = 3
 """A state can start about this much further out than it can swing to and fro."""
+STRONGEST = 128
+"""About the most natural units by which one unit of any signal may move a state in a step."""
 HALF_PERIODS = 40, 1000
 """The steps of half the slowest swing lie between these."""
 
@@ -80,6 +82,17 @@ def _optimal_law(problem: LinearProblem, units: Floats) -> tuple[Floats, Floats]
     return K * units[n : n + m, None] / units[:n], abs(np.log(poles[(abs(poles) > 0.1) & (abs(poles - 1) > 1e-6)]))
 
 
+def _balanced(problem: LinearProblem, units: Floats) -> Floats:
+    """The units, cut down until none moves a state by many of its own in one step, where rounding would be felt."""
+    step, units = abs(np.hstack([problem.A, problem.B])), units.copy()
+    n, width = step.shape
+    for _ in range(n):
+        with np.errstate(divide="ignore", over="ignore"):
+            allowed = (STRONGEST * units[:n, None] / step).min(axis=0)
+        units[:width] = np.where(units[:width] > 2 * allowed, power_above(allowed), units[:width])
+    return units
+
+
 def open_units(problem: LinearProblem) -> Floats | None:
     """The natural units of a problem in which some limit is missing or stands for none. Any other gets None."""
     (n, m), sides = problem.B.shape, np.vstack([-problem.low, problem.high])
@@ -107,4 +120,4 @@ def open_units(problem: LinearProblem) -> Floats | None:
     ranges[actions] = np.where(loose[actions], np.maximum(ranges[actions], abs(K) @ ranges[:n]), ranges[actions])
     implied = abs(problem.limited[outputs]) @ ranges[: n + m]
     ranges[outputs] = np.where(loose[outputs], np.maximum(ranges[outputs], implied), ranges[outputs])
-    return power_above(np.minimum(ranges, most)) * np.where(loose, HEADROOM, 1)
+    return _balanced(problem, power_above(np.minimum(ranges, most)) * np.where(loose, HEADROOM, 1))
