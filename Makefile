@@ -42,7 +42,7 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/extras: .venv/files pyproject.toml constraints.txt
-	$(INSTALL) '.[dev,jobqueue,control,gymnasium,jsbsim]'
+	$(INSTALL) '.[dev,jobqueue,control,gymnasium,jsbsim,px4,ardupilot]'
 	@touch .venv/installed $@
 
 .venv/peers: .venv/extras

@@ -13,7 +13,8 @@ from intervalq.cli.output import print_fields, print_json, print_table, say
 if TYPE_CHECKING:
     from intervalq.identification.identify import Fit, Identification
 
-LogPath = Annotated[Path, Argument(metavar="LOG", help="A recorded flight, as CSV.", show_default=False)]
+_LOG_HELP = "A recorded flight: CSV files or their folder, a PX4 .ulg, or an ArduPilot .bin."
+LogPaths = Annotated[list[Path], Argument(metavar="LOG...", help=_LOG_HELP, show_default=False)]
 Columns = Annotated[Path | None, Option(metavar="FILE", help="A TOML map from our column names to the log's.")]
 
 
@@ -31,7 +32,7 @@ def init(
 
 
 def identify(
-    log: LogPath,
+    log: LogPaths,
     aircraft: Annotated[str, Option(metavar="NAME", help="An aircraft file or a built-in name, to start from.")],
     mass: Annotated[float | None, Option(metavar="KG", help="Default: the aircraft file's.")] = None,
     density: Annotated[float | None, Option(metavar="RHO", help="In kg/m3. Default: the standard one.")] = None,
@@ -78,7 +79,7 @@ def _show_fit(fit: "Fit", what: str) -> None:
 
 def replay(
     path: options.DatabasePath,
-    log: LogPath,
+    log: LogPaths,
     condition: Condition = None,
     columns: Columns = None,
     json: options.Json = False,

@@ -1,22 +1,31 @@
 """The onboard selector and monitor over a recorded flight, which they watch and do not fly."""
 
-import os
+import math
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from intervalq.controllers.database import Database
-from intervalq.identification.identify.estimation import at_density, survey, zeroed
-from intervalq.identification.logs import ColumnMap, Log, read_log, sampled
+from intervalq.identification.identify.calibration import calibrated
+from intervalq.identification.identify.survey import Recording, at_density, survey
+from intervalq.identification.logs import ColumnMap, Log, LogFiles, read_log, sampled
+from intervalq.identification.logs.record import GAP_INTERVALS, runs, usual_interval
 from intervalq.models import airframe as af
 from intervalq.models.arrays import Floats, Integers
 from intervalq.models.design.bank import Bank, choose_bank
 from intervalq.models.errors import InputError
+from intervalq.models.failures import SENSORS
 from intervalq.onboard.autopilot import Autopilot
-from intervalq.onboard.events import Event, Kind
+from intervalq.onboard.events import Cause, Event, Kind
 
+LONGEST_DROPOUT = 3.0  # A sensor that is away, or stuck, for no more than this many seconds has not failed.
+ENGINE_ONSET = 3.0  # An engine starts to fail no more than this many seconds before it is noticed.
 _SAME_TIME = 0.02  # As a share of a frame.
+_NEAR = 0.51  # The same, for a reading that counts as a frame's.
+_ENGINE_SMOOTHING = 0.5  # In an engine's lags.
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,60 +68,107 @@ class Replay:
         }
 
 
-def replay(
-    database: Database, log: str | os.PathLike[str], *, condition: str | None = None, columns: ColumnMap = None
-) -> Replay:
-    """Run the filter, the selector and the monitor over a CSV log, by default at the nearest flight condition.
+def replay(database: Database, log: LogFiles, *, condition: str | None = None, columns: ColumnMap = None) -> Replay:
+    """Run the filter, the selector and the monitor over a log, by default at the nearest flight condition.
 
-    A log of commands is taken as it is. A log of measured surfaces is first put in the aircraft's signs and zeroed.
+    Commands that are given as angles are taken as they are. Other surfaces are first put in the aircraft's signs,
+    and zeroed.
     """
     bank = choose_bank(database.banks, condition)
     record = read_log(log, bank.airframe, columns)
     banks = [bank] if condition else database.banks.values()
     bank = database.banks[record.nearest({b.name: (b.trim.state[af.SPEED], b.trim.state[af.ALTITUDE]) for b in banks})]
-    a = bank.airframe
-    if any(record.commanded[: a.surface_count]):
-        pieces, notes = (
-            record.pieces(a.surface_count),
-            record.remarks(a, np.ones(a.surface_count), [True] * a.surface_count),
-        )
-    else:
-        recording = survey(at_density(record, a, None), a)
-        pieces, notes = zeroed(recording), record.remarks(a, recording.signs, recording.felt)
-    autopilot, events = Autopilot(database, bank.name), []
-    frames = [_frames(piece, bank) for piece in pieces]
+    recording = survey(at_density(record, bank.airframe, None), bank.airframe, bank.trim)
+    autopilot = Autopilot(database, bank.name)
+    result = _watch(autopilot, recording, -math.inf if record.thrust_known else math.inf)
+    if record.thrust_known or not (result.selections.any() or result.unknown):
+        return result
+    # Thrust that is worked out from the motion hides a dead engine's loss, and leaves only its yaw to be explained.
+    steady = _watch(autopilot, recording, result.events[0].time - ENGINE_ONSET if result.events else -math.inf)
+    failure = bank.scenarios[steady.selections[-1]].failure
+    return steady if not steady.unknown and any(effect.kind == "engine-out" for effect in failure.effects) else result
+
+
+def _watch(autopilot: Autopilot, recording: Recording, thrust_until: float) -> Replay:
+    """Up to the time `thrust_until`, the engines are given the thrust that the motion shows."""
+    bank, log, events = autopilot.bank, recording.log, []
+    exact = any(log.commanded[: bank.airframe.surface_count]) and not log.unsigned
+    frames = [_frames(piece, bank) for piece in calibrated(recording, zero=not exact, thrust_until=thrust_until)]
     time = np.concatenate([times for times, _, _ in frames])
     selections, row = np.zeros(len(time), dtype=np.int64), 0
     parameters, variances = np.zeros((2, len(time), len(bank.parameters)))
     for times, readings, applied in frames:
         autopilot.reset(applied[0])
-        for now, z, given in zip(times.tolist(), readings, applied, strict=True):
-            raised = autopilot.step(z, applied=given).events
-            # A sensor that the log never had is in the notes, and is no fault.
-            real = (e for e in raised if not (e.kind is Kind.SENSOR and e.subject in record.absent))
-            events += [event._replace(time=round(now, 6)) for event in real]
+        silences = _Silences(readings, bank.dt, log.coarse)
+        for frame, (now, z, given) in enumerate(zip(times.tolist(), readings, applied, strict=True)):
+            raised = silences.correct(frame, autopilot.step(z, applied=given).events)
+            events += [event._replace(time=round(now, 6)) for event in raised]
             ekf, selections[row] = autopilot.observer.filter, autopilot.observer.selector.selected
             parameters[row], variances[row] = ekf.x[ekf.parameters], ekf.P.diagonal()[ekf.parameters]
             row += 1
     unknown = bool(autopilot.observer.selector.unknown)
-    return Replay(bank, time, selections, parameters, np.sqrt(variances), unknown, tuple(events), tuple(notes))
+    return Replay(
+        bank, time, selections, parameters, np.sqrt(variances), unknown, tuple(events), (*recording.remarks(),)
+    )
+
+
+class _Silences:
+    """Tells a sensor that has failed from one that the recorder lacks, or reads seldom or coarsely."""
+
+    def __init__(self, readings: Floats, dt: float, coarse: tuple[str, ...]) -> None:
+        self._lost: dict[int, list[Event]] = defaultdict(list)
+        self._stuck: dict[str, list[slice]] = defaultdict(list)
+        for name, column in zip(SENSORS, readings.T, strict=False):
+            if len(seen := np.flatnonzero(np.isfinite(column))) < 2:
+                continue
+            longest = max(LONGEST_DROPOUT / dt, GAP_INTERVALS * float(np.median(np.diff(seen))))
+            for gap in runs(np.isnan(column)):
+                self._lost[gap.start] += [Event(0.0, Cause.MISSING, name)] * (gap.stop - gap.start > longest)
+            repeats = runs(np.diff(column, prepend=np.nan) == 0)
+            self._stuck[name] = [run for run in repeats if run.stop - run.start > longest and name not in coarse]
+
+    def correct(self, frame: int, events: tuple[Event, ...]) -> list[Event]:
+        """A frame's events, in which a sensor is missing or frozen only if it stays so for unusually long."""
+        return self._lost.get(frame, []) + [
+            event
+            for event in events
+            if event.cause is not Cause.MISSING
+            and (event.cause is not Cause.FROZEN or any(r.start <= frame < r.stop for r in self._stuck[event.subject]))
+        ]
 
 
 def _frames(piece: Log, bank: Bank) -> tuple[Floats, Floats, Floats]:
     """Each frame's time, its measurement, and the commands for the frame before it."""
-    dt = bank.dt
+    dt, a = bank.dt, bank.airframe
     times = piece.time[0] + dt * np.arange(int((piece.time[-1] - piece.time[0]) / dt + _SAME_TIME) + 1)
     if len(times) < 2:
-        raise InputError(f"{piece.source}: line {piece.lines[0]}: this stretch is shorter than a frame. Remove it.")
-    readings = np.full((len(times), piece.readings.shape[1] + 1), np.nan)
+        raise InputError(f"{piece.source}: the stretch at {piece.time[0]:.1f} s is shorter than a frame. Remove it.")
+    readings = np.full((len(times), len(SENSORS) + 1), np.nan)
     for i, column in enumerate(piece.readings.T):
         if len(seen := np.flatnonzero(np.isfinite(column))) > 1:
             at = piece.time[seen]
             after = np.searchsorted(at, times).clip(1, len(at) - 1)
             # A reading is interpolated to a frame that it is near, and no frame is invented across a gap.
-            near = np.minimum(np.abs(at[after] - times), np.abs(times - at[after - 1])) < 0.51 * dt
+            near = np.minimum(np.abs(at[after] - times), np.abs(times - at[after - 1])) < _NEAR * dt
             readings[near, i] = np.interp(times[near], at, column[seen])
-    now, before = (sampled(piece.time, piece.effectors, at, bank.trim.commands) for at in (times, times - dt))
-    # The command that takes a lagging surface to where it was measured.
-    lags = np.array([e.lag * (e.role is not af.Role.THRUST) for e in bank.airframe.effectors])
-    return times, readings, np.where(piece.commanded, before, now + lags * np.gradient(now, dt, axis=0))
+
+    def effectors(ahead: float) -> Floats:
+        return sampled(piece.time, piece.effectors, times + ahead, bank.trim.commands)
+
+    # A logged command is reached by the next row, or by the next frame where the log leaves frames out.
+    commands = effectors(-min(dt, usual_interval(piece.time)))
+    for i, effector in enumerate(a.effectors):
+        if not piece.commanded[i] and effector.role is af.Role.THRUST:
+            commands[:, i] = _before_two_lags(effectors(a.engine_delay - dt / 2)[:, i], effector.lag / dt)
+        elif not piece.commanded[i]:
+            # The command that takes a lagging surface to where it was measured.
+            commands[:, i] = (position := effectors(0)[:, i]) + effector.lag * np.gradient(position, dt)
+    return times, readings, commands
+
+
+def _before_two_lags(thrust: Floats, lag: float) -> Floats:
+    """The command that gives this thrust through two lags of so many frames, smoothed against the noise."""
+    command = gaussian_filter1d(thrust, max(_ENGINE_SMOOTHING * lag, 1), mode="nearest")
+    for _ in range(2):
+        command = command + lag * np.gradient(command)
+    return command

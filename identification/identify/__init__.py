@@ -1,17 +1,17 @@
 """An aircraft's derivatives and modes from a recorded flight."""
 
-import os
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from intervalq.identification.identify.estimation import CALM, Recording, at_density, estimate, survey
-from intervalq.identification.identify.log_filter import OFFSET, UNKNOWN
+from intervalq.identification.identify import noise
+from intervalq.identification.identify.estimation import Solution, estimate
 from intervalq.identification.identify.prediction import RATES, predicted_rates
-from intervalq.identification.identify.unknowns import Unknowns
-from intervalq.identification.logs import ColumnMap, read_log
-from intervalq.models import airframe as af
+from intervalq.identification.identify.survey import CLEAR, Recording, at_density, survey
+from intervalq.identification.identify.unknowns import AXES, Group, Unknowns
+from intervalq.identification.logs import ColumnMap, LogFiles, read_log
 from intervalq.models.aircraft import Spec, read_aircraft
 from intervalq.models.airframe import Airframe
 from intervalq.models.arrays import Floats
@@ -23,6 +23,9 @@ from intervalq.models.trim import trim
 MASS_RANGE = (0.5, 1.6)  # As shares of the aircraft file's mass. A mass in pounds is outside it.
 POOR_FIT = 0.7  # A prediction error, as a share of the motion, that earns a note.
 STRANGE = 2.5  # So does a derivative that has moved by this many of its first deviations.
+CALM = 0.3  # Gusts earn one when their deviation is over this many m/s,
+GUST_SIGMAS = 2.0  # even after this many of its own deviations are taken off.
+_SHOWN = (Group.DERIVATIVE, Group.DELAY, Group.SQUARE, Group.INSTALLATION)
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ class Identification:
 
     def predict(
         self,
-        log: str | os.PathLike[str],
+        log: LogFiles,
         *,
         mass: float | None = None,
         density: float | None = None,
@@ -89,7 +92,7 @@ class Identification:
 
 
 def identify(
-    log: str | os.PathLike[str],
+    log: LogFiles,
     aircraft: Spec | Airframe,
     *,
     mass: float | None = None,
@@ -97,10 +100,12 @@ def identify(
     configuration: str | None = None,
     columns: ColumnMap = None,
 ) -> Identification:
-    """Run the extended Kalman filter over a CSV log, starting from an aircraft's own derivatives.
+    """Find the derivatives that make a log most likely, starting from an aircraft's own.
 
     Parameters
     ----------
+    log
+        A CSV file, several of them or their folder, a PX4 ULog or an ArduPilot log.
     aircraft, configuration
         A built-in name, an aircraft file or an airframe; and its configuration, by default the first that is nearest
         to the log's speed and height.
@@ -119,47 +124,60 @@ def identify(
     configuration = record.nearest({name: (a.airspeed, a.altitude) for name, a in airframes.items()})
     airframe = weighing(airframes[configuration], mass)
     recording = survey(at_density(record, airframe, density), airframe)
-    u, axes = recording.unknowns, {"longitudinal": recording.excited(False), "lateral": recording.excited(True)}
-    free = np.ones(len(u.names))
-    free[u.derivatives] = np.where(u.lateral, axes["lateral"], axes["longitudinal"])
-    constants, covariance, gusts = estimate(recording, free)
-    changes, covariance = constants[UNKNOWN], covariance[UNKNOWN, UNKNOWN]
-    covariance += np.diag(u.sigma**2 * (covariance.diagonal() == 0))  # What was held is as unsure as before.
-
+    u, (solution, excited) = recording.unknowns, _solve(recording)
     # Lift and drag keep their offsets, which set the angle of attack. The moments' are only the surfaces' zeros.
-    table = airframe.table.copy()
-    table[:, [af.DRAG, af.LIFT], af.BY_ONE] += constants[OFFSET][[af.DRAG, af.LIFT]]
-    shifted = Unknowns(replace(airframe, table=table))
-    steady = _level(shifted.airframe_with(changes), recording)
-    found, fit = modes(linearize(shifted.airframe_with(changes), steady).A), _fit(recording, changes)
-    notes = [*record.remarks(airframe, recording.signs, recording.felt)]
-    notes += [f"The surfaces hardly moved the {a} axis: it keeps its starting values." for a in axes if not axes[a]]
-    if density is None and "altitude" in record.absent:
+    changes = solution.changes * (u.of(*_SHOWN) | np.isin(u.names, ["CD", "CL"]))
+    identified = u.airframe_with(changes)
+    steady = _level(identified, recording)
+    found, fit = modes(linearize(identified, steady).A), _fit(recording, changes)
+    notes = list(recording.remarks())
+    notes += [
+        f"The surfaces hardly moved the {a} axis: it keeps its starting values." for a in AXES if a not in excited
+    ]
+    if density is None and "altitude" not in record.origins:
         notes.append(f"Without an altitude or a density, the air is taken as that at {airframe.altitude:.0f} m.")
-    if any(axes.values()) and not fit.identified["all"] < POOR_FIT * fit.motion["all"]:
+    if excited and not fit.identified["all"] < POOR_FIT * fit.motion["all"]:
         notes.append("The model explains little of this log. Look for turbulence, a failure part-way, or wrong units.")
-    if gusts > CALM:
-        notes.append(f"In gusts of {gusts:.1f} m/s, derivatives by alpha and beta may be several sigma off.")
-    if strange := [u.names[i] for i in range(u.derivatives.stop) if abs(changes[i]) > STRANGE * u.sigma[i]]:
-        notes.append(f"Far from the start: {', '.join(strange)}. Look for a failure, or a wrong sign or unit.")
-    sigmas = np.sqrt(covariance.diagonal())
+    sigmas = np.sqrt(solution.covariance.diagonal())
     return Identification(
-        airframe=shifted.airframe_with(changes),
+        airframe=identified,
         configuration=configuration,
         airspeed=recording.airspeed,
         parameters={
-            name: Estimate(float(u.start[i] + changes[i]), float(sigmas[i]), float(u.start[i]))
-            for i, name in enumerate(u.names)
-            if u.sigma[i]
+            u.names[i]: Estimate(float(u.start[i] + changes[i]), float(sigmas[i]), float(u.start[i]))
+            for i in np.flatnonzero(u.of(*_SHOWN))
         },
         modes=found,
-        mode_sigmas=_mode_sigmas(shifted, changes, covariance, steady, found),
+        mode_sigmas=_mode_sigmas(u, changes, solution.covariance, steady, found),
         start_modes=modes(linearize(airframe, _level(airframe, recording)).A),
-        excited=tuple(axis for axis in axes if axes[axis]),
+        excited=tuple(excited),
         fit=fit,
-        notes=tuple(notes),
+        notes=(*notes, *_doubts(u, solution)),
         _start=airframe,
     )
+
+
+def _solve(recording: Recording) -> tuple[Solution, list[str]]:
+    """The solution, and the axes that the surfaces clearly moved. Any other keeps its starting derivatives."""
+    u = recording.unknowns
+    tried = np.isin(u.axis, ["", *u.axes_of(recording.felt | recording.bold)])
+    solution = estimate(recording, tried & ~u.of(Group.GAIN) & (u.sigma > 0))
+    clear = np.abs(u.start + solution.changes) > CLEAR * np.sqrt(solution.covariance.diagonal())
+    excited = u.axes_of(recording.felt | recording.bold & np.isin(np.arange(len(recording.bold)), u.surface[clear]))
+    kept = np.isin(u.axis, ["", *excited])
+    covariance = np.where(np.outer(kept, kept), solution.covariance, np.diag(u.sigma**2))
+    return replace(solution, changes=solution.changes * kept, covariance=covariance), excited
+
+
+def _doubts(u: Unknowns, solution: Solution) -> Iterator[str]:
+    variances, sigmas = solution.levels[noise.OF_GUSTS], solution.level_sigmas[noise.OF_GUSTS]
+    if len(sure := variances[variances * (1 - GUST_SIGMAS * sigmas) > CALM**2]):
+        yield f"The air had gusts of about {np.sqrt(sure.mean()):.1f} m/s, which the deviations allow for."
+    if len(strange := np.flatnonzero(u.of(Group.DERIVATIVE) & (np.abs(solution.changes) > STRANGE * u.sigma))):
+        names = ", ".join(u.names[i] for i in strange)
+        yield f"Far from the start: {names}. Look for a failure, or a wrong sign or unit."
+    if not solution.settled:
+        yield "The fit did not settle, so the deviations may be too small. Cut the log to the manoeuvres."
 
 
 def weighing(airframe: Airframe, mass: float | None) -> Airframe:
@@ -175,7 +193,7 @@ def _level(airframe: Airframe, recording: Recording) -> Trim:
         return trim(airframe, recording.altitude, recording.airspeed)
     except InputError as error:
         raise InputError(
-            f"{recording.pieces[0].source}: the identified aircraft has no steady flight: {error}. "
+            f"{recording.log.source}: the identified aircraft has no steady flight: {error}. "
             "Check the mass and the density, and cut the log to a part in which the aircraft does not change."
         ) from None
 
@@ -185,10 +203,11 @@ def _mode_sigmas(
 ) -> dict[str, complex]:
     """The deviations of each mode's real and imaginary parts, to first order."""
     step, wanted, slopes = 1e-5, np.array(list(found.values())), []
-    for moved in changes + step * np.eye(len(changes))[unknowns.derivatives]:
+    derivatives = unknowns.of(Group.DERIVATIVE)
+    for moved in changes + step * np.eye(len(changes))[derivatives]:
         slopes.append(_nearest_roots(linearize(unknowns.airframe_with(moved), steady).A, wanted))
     slope = (np.array(slopes) - _nearest_roots(linearize(unknowns.airframe_with(changes), steady).A, wanted)) / step
-    covariance = covariance[unknowns.derivatives, unknowns.derivatives]
+    covariance = covariance[np.ix_(derivatives, derivatives)]
     real, imaginary = (np.sqrt(np.einsum("im,ij,jm->m", part, covariance, part)) for part in (slope.real, slope.imag))
     return dict(zip(found, (real + 1j * imaginary).tolist(), strict=True))
 
@@ -199,7 +218,7 @@ def _nearest_roots(A: Floats, wanted: np.ndarray) -> np.ndarray:
 
 
 def _fit(recording: Recording, changes: Floats) -> Fit:
-    u, measured = recording.unknowns, np.vstack([piece.readings[:, RATES] for piece in recording.pieces])
+    u, measured = recording.unknowns, np.vstack([part.log.readings[:, RATES] for part in recording.stretches])
     growth = np.linalg.eigvals(linearize(u.airframe, _level(u.airframe, recording)).A).real.max()
 
     def rms(predicted: Floats) -> dict[str, float]:
@@ -207,7 +226,7 @@ def _fit(recording: Recording, changes: Floats) -> Fit:
         return dict(zip(("p", "q", "r", "all"), np.sqrt([*squares, squares.mean()]).tolist(), strict=True))
 
     identified, start = (
-        rms(np.vstack([predicted_rates(u, model, piece, recording.idle, growth) for piece in recording.pieces]))
+        rms(np.vstack([predicted_rates(u, model, part, growth) for part in recording.stretches]))
         for model in (changes, 0 * changes)
     )
     return Fit(identified, start, rms(np.nanmean(measured, axis=0)))

@@ -1,178 +1,169 @@
-"""Pass the filter over a log until its constants and its noise levels have settled."""
+"""Find the unknowns and the noise levels that make a log most likely, and how sure they are."""
 
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
-from scipy.optimize import brentq
+from scipy.linalg import solve_triangular
+from scipy.optimize import lsq_linear
 
-from intervalq.identification.identify.log_filter import BIAS, OFFSET, PARAMETERS, UNKNOWN, LogFilter, Noise
-from intervalq.identification.identify.unknowns import Unknowns
-from intervalq.identification.logs import MIN_ROWS, Log, sampled
-from intervalq.models import airframe as af
-from intervalq.models.actuators import drive, settled
-from intervalq.models.airframe import Airframe, Role
-from intervalq.models.arrays import Floats
-from intervalq.models.atmosphere import atmosphere
-from intervalq.models.design.filter_model import BIASED
-from intervalq.models.dynamics import THRUST_LAPSE
+from intervalq.identification.identify import noise
+from intervalq.identification.identify.likelihood import Evidence, Parameters, Sensitivity
+from intervalq.identification.identify.log_filter import LogFilter, LostTrack
+from intervalq.identification.identify.prediction import RATES
+from intervalq.identification.identify.stretch import Stretch
+from intervalq.identification.identify.survey import Recording
+from intervalq.models.arrays import Flags, Floats
 from intervalq.models.errors import InputError
-from intervalq.models.failures import SENSORS
-from intervalq.models.fleet import Noises
-from intervalq.models.trim import NoTrim, trim
 
-PASSES = 5
-BOLD = 0.04  # The effect of a surface that is commanded, or moves by this share of its travel,
-CLEAR = 5.0  # is clear once it is this many deviations from none. Any other needs three times as many.
-SIGN_ODDS = 2.0  # The log-likelihood ratio at which a surface's record is taken to have the opposite sign.
-ROUGH, CALM = 2.5, 0.3  # Gust deviations, m/s.
-ZEROING_SECONDS = 3.0
-ALTITUDES = (-2000.0, 20000.0)
-
-# Assumed deviations of the coefficients' offsets, and of the biases in the order of `process.BIASED`.
-_OFFSETS = np.array([0.03, 0.02, 0.15, 0.01, 0.05, 0.01])
-_BIASES = np.array([*np.radians([2, 0.1, 0.5, 1, 0.1, 0.1, 0.5]), 0.2, 0.2, 0.2])
-_DRIFT = np.array([0.01, *np.radians([0.01, 0.02, 0.01, 0.01, 0.02, 0.02, 0.01]), 0.02])
-_LEAST = Noise(Noises().values() ** 2, np.full(3, 0.05**2), _DRIFT**2)
+MOST_PASSES = 25
+ROUGH = 2.0  # The first guess of the gusts, in m/s.
+SAMPLE_ROWS, MOST_SAMPLES = 48, 4  # The search starts on samples of so many rows, up to so many for each rate,
+SAMPLED_ONE_IN = 3  # and up to this part of the log,
+WARM_UP_PASSES = 3  # for this many passes.
+SETTLED = 1.0  # The search ends when no unknown would move by this many of its deviations,
+SETTLED_COST = 20.0  # and the cost would fall by less than this.
+UNSETTLED = 2.0  # A search that gives up further off than this many deviations has not settled.
+SHORTFALL_SIGMAS = 3.0  # Innovations are too small when they are so by this many deviations.
+FAIR_ROUNDS = 3
+SHORTEST_STEP = 0.2  # A step that raises the cost is halved, until it is this share of what it was.
+LEVEL_STEPS = (0.01, 30.0)  # A step multiplies a noise level by a factor in this range.
+LEVEL_DOUBT = 3.0  # The deviation of a level's relative change, where the log says nothing about it.
+BLOCK_SECONDS = 2.0  # Errors are taken to be independent from one such block to the next.
+ROWS_AT_ONCE = 64  # Their arrays fit in a processor's cache.
 
 
 @dataclass(frozen=True, eq=False)
-class Recording:
-    """A log's unbroken `pieces`, with every effector as a position in the aircraft's own signs.
+class Solution:
+    """The unknowns' `changes` with their `covariance`, and the noise `levels` with their relative deviations."""
 
-    `idle` is the trim at its mean `airspeed` and `altitude`. `signs` turned each surface's record into the aircraft's
-    convention, and `felt` says whose effect could be measured. `constants` has first offsets and biases.
-    """
-
-    unknowns: Unknowns
-    pieces: list[Log]
-    airspeed: float
-    altitude: float
-    idle: Floats
-    signs: Floats
-    felt: list[bool]
-    constants: Floats
-
-    def excited(self, lateral: bool) -> bool:
-        """Whether the surfaces of this axis moved the aircraft."""
-        surfaces = zip(self.unknowns.airframe.effectors, self.felt, strict=False)
-        return any(felt and (e.role in (Role.ROLL, Role.YAW)) == lateral for e, felt in surfaces)
+    changes: Floats
+    covariance: Floats
+    levels: Floats
+    level_sigmas: Floats
+    settled: bool
 
 
-def at_density(log: Log, airframe: Airframe, density: float | None) -> Log:
-    """The log with its altitude moved to where the standard atmosphere has this mean density."""
-    readings = log.readings.copy()
-    heights = readings[:, af.ALTITUDE]
-    if "altitude" in log.absent:
-        heights[:] = airframe.altitude
-    if density is not None:
-        most, least = (atmosphere(altitude)[0] for altitude in ALTITUDES)
-        if not least <= density <= most:
-            raise InputError(f"The density is {density:g}. Give it in kg/m3, from {least:.2f} to {most:.2f}.")
-        heights += brentq(lambda altitude: atmosphere(altitude)[0] - density, *ALTITUDES) - np.nanmean(heights)
-    return replace(log, readings=readings)
-
-
-def survey(log: Log, airframe: Airframe) -> Recording:
-    """A first pass, which holds the derivatives and knows nothing of the size or the sign of any surface's effect."""
-    airspeed, altitude = np.nanmean(log.readings[:, [af.SPEED, af.ALTITUDE]], axis=0).tolist()
-    try:
-        idle = trim(airframe, altitude, airspeed).commands
-    except NoTrim as error:
-        raise InputError(
-            f"{log.source}: the aircraft has no steady flight at this log's {airspeed:.0f} m/s: {error}. "
-            "Check the mass, the density and the airspeed's unit."
-        ) from None
-    u, count = Unknowns(airframe), airframe.surface_count
-    pieces = [_positioned(piece, airframe, idle) for piece in log.pieces(count)]
-    # Measured from their medians, the surfaces' zeros are not mixed up with their gains.
-    medians = np.median(np.vstack([sampled(p.time, p.effectors, p.time, idle) for p in pieces]), axis=0)
-    medians[count:] = 0
-    centred = [replace(piece, effectors=piece.effectors - medians) for piece in pieces]
-    mean, sigma = np.zeros(BIAS.stop + len(u.sigma)), np.concatenate([_OFFSETS, _BIASES, 0 * u.sigma])
-    mean[UNKNOWN][u.gains], sigma[UNKNOWN][u.gains] = -1, 1
-    sigma[UNKNOWN][u.squares.start :] = u.sigma[u.squares.start :]
-    ekf = LogFilter(u, 0 * mean, _first_noise(pieces), np.where(np.arange(len(idle)) < count, 0, idle), (mean, sigma))
-    history = np.vstack([ekf.run(piece)[1] for piece in centred])
-    effects, deviations = 1 + history[:, 0], np.sqrt(history[:, 1])
-    # A free surface floats with the flow, which looks like a small movement with a weak effect of either sign.
-    moved = np.max([np.nan_to_num(np.abs(piece.effectors)).max(axis=0) for piece in centred], axis=0)[:count]
-    bold = (moved > BOLD * np.ptp(airframe.travel, axis=0)[:count]) | np.array(log.commanded[:count])
-    clear = np.abs(effects) > np.where(bold & (np.abs(effects) > 0.3), CLEAR, 3 * CLEAR) * deviations
-    # The earliest clear evidence gives the recorder's convention, so that a reversal in flight is still a failure.
-    verdicts = [clear[:, i].argmax() if clear[:, i].any() else -1 for i in range(count)]
-    odds = (2 * effects / deviations**2)[verdicts, np.arange(count)]
-    signs = np.array([-1.0 if i in log.unsigned and odds[i] < -SIGN_ODDS else 1.0 for i in range(len(idle))])
-    constants = ekf.x[PARAMETERS:].copy()
-    constants[UNKNOWN][u.gains] = 0
-    constants[OFFSET] -= airframe.derivatives(airframe.alpha)[:, af.BY_SURFACE :] @ (signs * medians)[:count]
-    pieces = [replace(piece, effectors=piece.effectors * signs) for piece in pieces]
-    return Recording(u, pieces, airspeed, altitude, idle, signs[:count], [bool(c.any()) for c in clear.T], constants)
-
-
-def estimate(recording: Recording, free: Floats) -> tuple[Floats, Floats, float]:
-    """The constants, their covariance and the gusts' deviation. `free` marks the unknowns that may change."""
-    u, near = recording.unknowns, recording.constants.copy()
-    sigma = np.concatenate([_OFFSETS, _BIASES, u.sigma * free])
+def estimate(recording: Recording, free: Flags) -> Solution:
+    """Fit the `free` unknowns and the noise levels. The others keep their start and its doubt."""
+    levels = recording.levels.copy()
     # Gusts that are taken for too weak pass for larger derivatives, so the first guess errs on the rough side.
-    noise = replace(_first_noise(recording.pieces), gusts=np.full(3, ROUGH**2))
-    for _ in range(PASSES):
-        # In turbulence, the vane's gain cannot be told from the size of the gusts.
-        calm = noise.gusts[-1] < CALM**2
-        near[-1], sigma[-1] = calm * near[-1], calm * u.sigma[-1]
-        follower = LogFilter(u, near, noise, recording.idle)
-        learner = LogFilter(u, near, noise, recording.idle, (np.pad(near[OFFSET], (0, len(near) - OFFSET.stop)), sigma))
-        for piece in recording.pieces:
-            learner.run(piece, follower.run(piece)[0])
-        near, noise = learner.x[PARAMETERS:], learner.adapted(_LEAST)
-    return near, learner.P[PARAMETERS:, PARAMETERS:], float(np.sqrt(noise.gusts[1:].max()))
+    levels[noise.OF_GUSTS] = ROUGH**2
+    recording = replace(recording, changes=recording.changes * free, levels=levels)
+    # Most of the way is found on the liveliest parts of the log.
+    if samples := _liveliest(recording.stretches):
+        rough = _score(replace(recording, stretches=samples), free, WARM_UP_PASSES)
+        recording = replace(recording, changes=rough.changes, levels=rough.levels)
+    solution = _score(recording, free, MOST_PASSES)
+    if (timing := noise.least_timing(recording.log, recording.unknowns.airframe)) > solution.levels[noise.TIMING]:
+        levels = solution.levels.copy()
+        levels[noise.TIMING] = timing
+        doubting = _score(replace(recording, changes=solution.changes, levels=levels), free, passes=0)
+        return replace(solution, covariance=doubting.covariance)
+    return solution
 
 
-def zeroed(recording: Recording) -> list[Log]:
-    """The pieces as sensors without bias at the centre of gravity would give them, with surfaces from true zeros.
+def _liveliest(stretches: list[Stretch]) -> list[Stretch]:
+    """For each of the three rates, the short samples in which it varies most. A short log has none."""
+    starts = [(part, row) for part in stretches for row in range(0, len(part.log.time) - SAMPLE_ROWS, SAMPLE_ROWS)]
+    samples = [replace(part, log=part.log.rows(slice(row, row + SAMPLE_ROWS))) for part, row in starts]
+    each = min(len(samples) // (SAMPLED_ONE_IN * len(RATES)), MOST_SAMPLES)
+    if not each:
+        return []
+    spreads = [np.ma.masked_invalid(sample.log.readings[:, RATES]).var(axis=0).filled(0) for sample in samples]
+    return [samples[i] for i in np.unique(np.argsort(spreads, axis=0)[-each:])]
 
-    The zeros and the biases come from the first seconds alone, so that a later failure cannot hide in them. Engines
-    that were not recorded get the thrust that was needed then.
+
+def _score(recording: Recording, free: Flags, passes: int) -> Solution:
+    """Fisher's scoring, from the recording's first guesses, for up to so many further `passes` over it."""
+    u, changes, levels = recording.unknowns, recording.changes, recording.levels
+    least = noise.least_levels(recording.log)
+    precision = np.diag(np.r_[np.full(noise.LEVELS, LEVEL_DOUBT), u.sigma[free]] ** -2.0)
+
+    def cost(evidence: Evidence, changes: Floats, excess: Floats | float = 0.0) -> float:
+        return evidence.cost + (np.sum((changes[free] / u.sigma[free]) ** 2) - np.sum(excess * evidence.spreads)) / 2
+
+    try:
+        evidence = _evidence(recording, free, changes, levels)
+    except LostTrack as lost:
+        raise InputError(
+            f"{recording.log.source}: at {lost.args[0]:.1f} s the filter has lost the aircraft. Check the aircraft, "
+            "the mass and the columns' units, and cut the log to the part in ordinary flight."
+        ) from None
+    share = 1.0
+    for left in range(passes, -1, -1):
+        information = evidence.information + precision
+        gradient = evidence.gradients.sum(axis=0) + precision @ np.pad(changes[free], (noise.LEVELS, 0))
+        step, excess, fall = _fair_step(evidence, information, gradient, least / levels)
+        covariance = np.linalg.inv(information)
+        move = np.abs(step / np.sqrt(covariance.diagonal()))[noise.LEVELS :].max()
+        tried, tried_levels = changes.copy(), levels * (1 + share * step[: noise.LEVELS])
+        tried[free] += share * step[noise.LEVELS :]
+        if move < SETTLED and fall < SETTLED_COST:
+            changes, levels = tried, tried_levels
+            break
+        if share < SHORTEST_STEP or not left:
+            break
+        with suppress(LostTrack):
+            new = _evidence(recording, free, tried, tried_levels)
+            if any(cost(new, tried, left_out) < cost(evidence, changes, left_out) for left_out in (0.0, excess)):
+                changes, levels, evidence, share = tried, tried_levels, new, min(2 * share, 1)
+                continue
+        share /= 2
+    whole = np.diag(u.sigma**2)
+    whole[np.ix_(free, free)] = _widened(covariance, evidence.gradients)[noise.LEVELS :, noise.LEVELS :]
+    return Solution(changes, whole, levels, np.sqrt(covariance.diagonal()[: noise.LEVELS]), bool(move < UNSETTLED))
+
+
+def _evidence(recording: Recording, free: Flags, changes: Floats, levels: Floats) -> Evidence:
+    """One pass over the log. The gradients are summed in blocks."""
+    parameters, parts, blocks = Parameters(recording.unknowns.terms_at(changes)[free], with_noise=True), [], []
+    for stretch in recording.stretches:
+        time = stretch.log.time
+        sensitivity = Sensitivity(LogFilter(recording.unknowns, changes, levels, stretch), parameters)
+        taken = [sensitivity.take(first, ROWS_AT_ONCE) for first in range(0, len(time), ROWS_AT_ONCE)]
+        starts = np.unique((time - time[0]) // BLOCK_SECONDS, return_index=True)[1]
+        blocks.append(np.add.reduceat(np.vstack([part.gradients for part in taken]), starts))
+        parts += taken
+    summed = (field.name for field in fields(Evidence) if field.name != "gradients")
+    return Evidence(np.vstack(blocks), **{name: np.sum([getattr(p, name) for p in parts], axis=0) for name in summed})
+
+
+def _fair_step(
+    evidence: Evidence, information: Floats, gradient: Floats, least: Floats
+) -> tuple[Floats, Floats, float]:
+    """The step, the share of each sensor's variance that its innovations will not show, and the fall in the cost.
+
+    Where a noise level is held up at its least, the innovations are smaller than the filter expects. The likelihood
+    would then bend the derivatives towards whatever damps that noise, so this pull is taken out of their gradient.
     """
-    u, idle, first = recording.unknowns, recording.idle, recording.pieces[0]
-    a, near = u.airframe, recording.constants
-    start = first.rows(slice(max(MIN_ROWS, int(np.searchsorted(first.time, first.time[0] + ZEROING_SECONDS)))))
-    mean, sigma = near.copy(), np.concatenate([_OFFSETS, _BIASES, 0 * u.sigma])
-    mean[BIAS] = 0
-    ekf = LogFilter(u, near, _first_noise(recording.pieces), idle, (mean, sigma))
-    ekf.run(start)
-    offsets, biases = ekf.x[PARAMETERS:][OFFSET], np.zeros(len(SENSORS))
-    biases[list(BIASED)] = ekf.x[PARAMETERS:][BIAS]
-    steering = [i for i, e in enumerate(a.effectors) if e.role in (Role.ROLL, Role.PITCH, Role.YAW)]
-    controls, shift = a.derivatives(a.alpha)[:, af.BY_SURFACE :][:, steering], np.zeros(len(idle))
-    shift[steering] = np.linalg.lstsq(controls[af.ROLLING :], offsets[af.ROLLING :])[0]
-    density, drag = atmosphere(recording.altitude)[0], offsets[af.DRAG] - controls[af.DRAG] @ shift[steering]
-    thrust = a.jets[:, 0].sum() * (density / atmosphere(a.altitude)[0]) ** THRUST_LAPSE
-    shift[a.surface_count :] = -drag * 0.5 * density * recording.airspeed**2 * a.area / thrust
-    return [
-        replace(
-            piece,
-            readings=piece.readings - biases - u.reading_slopes(piece) @ near[UNKNOWN][u.installation],
-            effectors=sampled(piece.time, piece.effectors, piece.time, idle) + shift,
-        )
-        for piece in recording.pieces
-    ]
+    counts, slopes = np.maximum(evidence.counts, 1), evidence.spread_slopes
+    pulls = slopes * (np.arange(len(gradient)) >= noise.LEVELS) / 2
+    step, excess = _bounded_step(information, gradient, least), np.zeros(len(counts))
+    for _ in range(FAIR_ROUNDS):
+        shortfall = 1 - (evidence.squares - slopes @ step) / counts
+        excess = np.clip(shortfall, 0, 1) * (shortfall > SHORTFALL_SIGMAS * np.sqrt(2 / counts))
+        if not excess[evidence.counts > 0].any():
+            break
+        step = _bounded_step(information, gradient - excess @ pulls, least)
+    return step, excess, float(-step @ (gradient - excess @ pulls + information @ step / 2))
 
 
-def _first_noise(pieces: list[Log]) -> Noise:
-    """A first guess, in which a sensor is at least as noisy as its readings are jagged."""
-    jags = np.ma.masked_invalid(np.vstack([np.diff(piece.readings, 2, axis=0) for piece in pieces]))
-    # The median of a squared normal is 0.455 of its variance, and a second difference has six times the noise's.
-    sensors = np.ma.median(jags**2, axis=0).filled(0) / (0.455 * 6)
-    return Noise(np.maximum(sensors, 4 * _LEAST.sensors), np.full(3, 0.5**2), 100 * _LEAST.drift)
+def _bounded_step(information: Floats, gradient: Floats, least: Floats) -> Floats:
+    """The step that minimizes the cost's quadratic model, and leaves each level at `least` of itself or more."""
+    low, high = np.full(len(gradient), -np.inf), np.full(len(gradient), np.inf)
+    low[: noise.LEVELS], high[: noise.LEVELS] = np.maximum(least, LEVEL_STEPS[0]) - 1, LEVEL_STEPS[1] - 1
+    scale = np.sqrt(information.diagonal())
+    root = np.linalg.cholesky(information / np.outer(scale, scale))
+    target = -solve_triangular(root, gradient / scale, lower=True)
+    return lsq_linear(root.T, target, (low * scale, high * scale), method="bvls").x / scale
 
 
-def _positioned(piece: Log, airframe: Airframe, idle: Floats) -> Log:
-    """The piece with its commands run through the actuators."""
-    if not any(piece.commanded):
-        return piece
-    commands, intervals = sampled(piece.time, piece.effectors, piece.time, idle), np.diff(piece.time)
-    actuators, reached = settled(airframe, commands[0], float(np.median(intervals))), commands.copy()
-    for row, dt in enumerate(intervals.tolist()):
-        drive(actuators, commands[row], dt)
-        reached[row + 1] = actuators.path[-1]
-    return replace(piece, effectors=np.where(piece.commanded, reached, piece.effectors), commanded=(False,) * len(idle))
+def _widened(covariance: Floats, gradients: Floats) -> Floats:
+    """The covariance, with each deviation at least what the scatter between the log's blocks gives.
+
+    Where the model is wrong, its errors last for many rows, and the information overstates what the log shows.
+    """
+    pulls = (gradients - gradients.mean(axis=0)) @ covariance
+    widening = np.sqrt(np.maximum((pulls**2).sum(axis=0) / covariance.diagonal(), 1))
+    return covariance * np.outer(widening, widening)

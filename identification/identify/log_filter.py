@@ -1,190 +1,260 @@
-"""One pass of the extended Kalman filter over a recorded flight."""
+"""An extended Kalman filter over a recorded flight, for given values of the unknowns and the noise levels."""
 
-import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from filterpy.kalman import ExtendedKalmanFilter
+from scipy.ndimage import uniform_filter1d
 
-from intervalq.identification.identify.unknowns import Unknowns
-from intervalq.identification.logs import Log, sampled
+from intervalq.identification.identify import flight_model as fm
+from intervalq.identification.identify import noise
+from intervalq.identification.identify.flight_model import GUSTS, READ, READINGS, REGRESSORS, STATES, THRUST
+from intervalq.identification.identify.stretch import Stretch
+from intervalq.identification.identify.unknowns import Group, Unknowns
+from intervalq.identification.logs.record import usual_interval
 from intervalq.models import airframe as af
-from intervalq.models.arrays import Floats, Integers
-from intervalq.models.body import Blend
-from intervalq.models.derivatives import COEFFICIENTS
-from intervalq.models.design.filter_model import BIASES, GUSTS, new_process, new_sight, observation, transition
-from intervalq.models.design.filter_model import PARAMETERS as CHANGE
-from intervalq.models.dynamics import GAINS
-from intervalq.models.errors import InputError
-from intervalq.models.failures import SENSORS
-from intervalq.models.wind import LINEAR_GUSTS
+from intervalq.models.actuators import HALF_STEPS
+from intervalq.models.arrays import Floats
+from intervalq.models.body import body_of
+from intervalq.models.kernels import kernel
+from intervalq.models.wind import first_order_lengths
 
-LONGEST_STEP = 0.05  # Of the integration, in seconds.
-MEMORY = 0.5  # Seconds over which errors are summed to size the noise.
-OUTLIER = 6.0  # A reading that is further off than this many deviations is trusted less.
-
-# The state is the motion and the gusts, and then constants: an offset of each coefficient, the sensors' biases, and
-# the unknowns. These slices are of the constants.
-PARAMETERS = GUSTS + LINEAR_GUSTS
-OFFSET = slice(len(COEFFICIENTS))
-BIAS = slice(OFFSET.stop, OFFSET.stop + BIASES)
-UNKNOWN = slice(BIAS.stop, None)
-_VANES = [af.BETA, af.ALPHA]
-_MOVED = slice(CHANGE, CHANGE + len(COEFFICIENTS))
+OUTLIER = 6.0  # A reading that is further off than this many deviations counts as only so far off.
+SLOWEST = 0.1  # Below this share of its usual speed, the filter has lost the aircraft.
+# The deviations at the start of a stretch: of the speed as a share of it, of the angles and rates, and so on.
+_FIRST_SPEED, _FIRST_ANGLE, _FIRST_HEIGHT, _FIRST_THRUST = 0.05, 0.05, 30.0, 0.1
+_TAYLOR_TERMS = 4
+_NO_STEP = 1e-6  # Seconds after a stretch's last row.
 
 
-@dataclass(frozen=True, eq=False)
-class Noise:
-    """Variances: of each sensor, of the three gusts, and of what each motion drifts by in a second."""
-
-    sensors: Floats
-    gusts: Floats
-    drift: Floats
+class LostTrack(Exception):
+    """The filter's estimate is no longer a flight, at the time that is the argument."""
 
 
-class LogFilter(ExtendedKalmanFilter):
-    """The onboard filter's model, at a log's own times, with the constants `near` as its aircraft.
+class Rows(NamedTuple):
+    """Rows of a log, each with the step that follows it. `path` has the effectors at every half step.
 
-    Without a `prior` it only follows the motion. With one, which is the constants' mean and deviation, they are states
-    too. `idle` holds the effectors that the log lacks.
+    `unsure` is like the regressors, with each surface's RMS rate over the time by which its record may be off.
     """
 
+    readings: Floats
+    steps: Floats
+    path: Floats
+    unsure: Floats
+
+
+class Randomness(NamedTuple):
+    """The variances of the `sensors`, the `densities` of the states' white noises, and the `outlier` limit.
+
+    Each term of the model wanders as white noise. `wander[factor, target, regressor]` is its density, and
+    `joint[factor, row, row, regressor]` is the same between the coefficients.
+    """
+
+    sensors: Floats
+    densities: Floats
+    wander: Floats
+    joint: Floats
+    outlier: float
+
+
+class Trace(NamedTuple):
+    """What the filter did at each row, and in the step after it.
+
+    `outputs` and `slopes` are the model's, before the row's readings, and have one row more than the rest. `errors`
+    are the innovations, and `whitener` makes them white. The step's Jacobian is `half` squared, `pushes` is its slope
+    with the coefficients, and `mean` has the regressors' means over it. `shaken` and `blurred` are what each factor
+    of the wander added to the step's and the readings' noise.
+    """
+
+    outputs: Floats
+    slopes: Floats
+    errors: Floats
+    whitener: Floats
+    prior: Floats
+    gain: Floats
+    posterior: Floats
+    states: Floats
+    half: Floats
+    pushes: Floats
+    mean: Floats
+    shaken: Floats
+    blurred: Floats
+
+
+class LogFilter:
+    """Follows one stretch, some rows at a time. `changes` are the unknowns' and `levels` are the noise's."""
+
     def __init__(
-        self, unknowns: Unknowns, near: Floats, noise: Noise, idle: Floats, prior: tuple[Floats, Floats] | None = None
+        self, unknowns: Unknowns, changes: Floats, levels: Floats, stretch: Stretch, outlier: float = OUTLIER
     ) -> None:
-        super().__init__(PARAMETERS + (len(near) if prior else 0), len(SENSORS))
-        self.unknowns, self.near, self.noise, self.idle = unknowns, near, noise, idle
-        self.body, self._sigma = Blend([unknowns.airframe_with(near[UNKNOWN])]).body, np.sqrt(noise.sensors)
-        mean, sigma = prior or (np.zeros(0), np.zeros(0))
-        self.x, self.P = np.pad(mean, (PARAMETERS, 0)), np.diag(np.pad(sigma**2, (PARAMETERS, 0)))
-        self.Q, self.H = np.zeros_like(self.P), np.zeros((self.dim_z, self.dim_x))
-        # The kernels' arrays, in the layout of the onboard filter.
-        size = CHANGE + GAINS + len(idle) + BIASES
-        self._process, self._sight = new_process(size, unknowns.airframe.span), new_sight(size, self._sigma)
-        self._process.gust_variance[:LINEAR_GUSTS], self._process.drifts[:GUSTS] = noise.gusts, noise.drift
-        self._x, self._F, self._Q = np.zeros(size), self._process.F, self._process.Q
-        self._H, self._expected = self._sight.H, self._sight.expected
-        self._x[-BIASES:] = near[BIAS]
-        self._wander = np.pad(unknowns.wander, (BIAS.stop, 0))
-        self._by_constant = np.zeros((len(COEFFICIENTS), len(near)))
-        self._by_constant[:, OFFSET] = np.eye(len(COEFFICIENTS))
-        self._acting = self._by_constant[:, UNKNOWN][:, : unknowns.squares.stop]
-        self._needed, self._allowed, self._score, self._information = np.zeros((4, PARAMETERS + self.dim_z))
+        a, log = unknowns.airframe, stretch.log
+        self.unknowns, self.time, self.levels = unknowns, log.time, levels
+        lengths = first_order_lengths(a.span)
+        self.model = fm.new_model(body_of(a), np.tensordot(changes, unknowns.terms, 1), lengths, len(a.effectors))
+        path = stretch.path(changes[unknowns.of(Group.DELAY)])
+        self._path = np.vstack([path, np.tile(path[-1], (HALF_STEPS, 1))])
+        self._readings, self._steps = log.readings, np.append(np.diff(log.time), _NO_STEP)
+        rates, count = np.diff(self._path[::HALF_STEPS], axis=0) / self._steps[:, None], a.surface_count
+        width = 2 * round(log.surface_interval(a) / usual_interval(log.time)) - 1
+        self._unsure = np.zeros((len(rates), fm.SURFACES + 2 * count))
+        self._unsure[:, -count:] = np.sqrt(uniform_filter1d(rates[:, :count] ** 2, max(width, 1), axis=0).clip(0))
 
-    def run(self, piece: Log, flows: Floats | None = None) -> tuple[Floats, Floats]:
-        """Take in one unbroken stretch of a log. Returns each row's flows, and the surfaces' gains as known by then.
+        densities = levels[noise.OF_STATES].copy()
+        densities[GUSTS:THRUST] *= 2 * np.nanmean(log.reading("airspeed")) / lengths
+        timing = unknowns.of(Group.DELAY)
+        variances = np.array([~timing, timing]) * levels[: noise.FACTORS, None] * unknowns.wander**2
+        terms = unknowns.terms_at(changes)
+        aerodynamic = terms[:, : af.ROWS]
+        wander = np.tensordot(variances, terms**2, 1)
+        joint = np.tensordot(variances, aerodynamic[:, :, None] * aerodynamic[:, None], 1)
+        self.randomness = Randomness(levels[noise.OF_SENSORS].copy(), densities, wander, joint, outlier)
 
-        A row's flows are the motion relative to the gusty air, before its reading and after. A filter that learns the
-        constants takes their effects from the `flows` of one that did not: its own estimate jumps as it learns, and
-        it would take those jumps for manoeuvres. It never uses a flow that has seen the reading to be explained,
-        which in turbulence would make the derivatives several times too large.
-        """
-        u, a = self.unknowns, self.unknowns.airframe
-        times, edges = half_steps(piece.time)
-        path = positions(piece, times, self.near[UNKNOWN][u.delays], self.idle)
-        surfaces, installed = path[edges, : a.surface_count], u.reading_slopes(piece)
-        moving, intervals = np.gradient(surfaces, piece.time, axis=0), np.gradient(piece.time)
-        own, gains = np.zeros((len(piece.time), 2, GUSTS)), np.zeros((len(piece.time), 2, a.surface_count))
-        first = PARAMETERS + BIAS.stop + u.gains.start
-        self._restart(piece)
-        for row, z in enumerate(piece.readings):
-            if row:
-                self._dt = piece.time[row] - piece.time[row - 1]
-                flow = own[row - 1, 1] if flows is None else (flows[row - 1, 1] + flows[row, 0]) / 2
-                self._linearize(flow, surfaces[row - 1 : row + 1].mean(axis=0), moving[row - 1 : row + 1].mean(axis=0))
-                self.predict(path[edges[row - 1] : edges[row] + 1])
-            own[row, 0] = self._flow()
-            flow = (own if flows is None else flows)[row, 0]
-            self._linearize(flow, surfaces[row], moving[row])
-            installed[row, af.ALPHA, -2:] = flow[af.BETA], flow[af.ALPHA] - a.alpha
-            self._correct(z, path[edges[row]], installed[row], own[row, 0] - flow, intervals[row])
-            own[row, 1] = self._flow()
-            if self.dim_x > PARAMETERS:
-                gains[row] = [part[first : first + a.surface_count] for part in (self.x, self.P.diagonal())]
-            if not (np.isfinite(self.x).all() and self.x[af.SPEED] > 0.1 * a.airspeed):
-                raise InputError(
-                    f"{piece.source}: line {piece.lines[row]}: the filter has lost the aircraft. Check the aircraft, "
-                    "the mass and the columns' units, and cut the log to the part in ordinary flight."
-                )
-        return own, gains
+        self.x, unsure = np.zeros(STATES), np.full(STATES, _FIRST_ANGLE)
+        self.x[:GUSTS] = log.states(a, log.time[:1])[0]
+        unsure[[af.SPEED, af.ALTITUDE, THRUST]] = _FIRST_SPEED * a.airspeed, _FIRST_HEIGHT, _FIRST_THRUST
+        unsure[GUSTS:THRUST] = np.sqrt(levels[noise.OF_STATES][GUSTS:THRUST])
+        self.P = np.diag(unsure**2)
 
-    def predict_x(self, u: Floats) -> None:
-        """`u` holds the effectors at every half step up to the next row."""
-        transition(self.body, self._process, self._x, u, self._dt)
-        self.x[:PARAMETERS] = self._x[:PARAMETERS]
-        by_constant = self._F[:GUSTS, _MOVED] @ self._by_constant
-        self.F[:PARAMETERS, :PARAMETERS] = self._F[:PARAMETERS, :PARAMETERS]
-        self.F[:GUSTS, PARAMETERS:] = by_constant[:, : self.dim_x - PARAMETERS]
-        self.Q[:PARAMETERS, :PARAMETERS] = self._Q[:PARAMETERS, :PARAMETERS]
-        shaken = by_constant * self._wander
-        self.Q[:GUSTS, :GUSTS] += shaken @ shaken.T / self._dt
-
-    def adapted(self, least: Noise) -> Noise:
-        """The noise levels that the pass's innovations call for."""
-        ratio = np.clip((self._needed + 1e-30) / (self._allowed + 1e-30), 0.05, 20)
-        drift, gusts, sensors = np.split(ratio, [GUSTS, PARAMETERS])
-        return Noise(
-            np.maximum(self.noise.sensors * sensors, least.sensors),
-            np.maximum(self.noise.gusts * gusts, least.gusts),
-            np.maximum(self.noise.drift * drift, least.drift),
+    def take(self, first: int, count: int) -> tuple[Rows, Trace]:
+        """Take in up to `count` rows, from the row `first`, which is the next one."""
+        last = min(first + count, len(self.time))
+        path = self._path[HALF_STEPS * first : HALF_STEPS * last + 1]
+        rows = Rows(
+            np.ascontiguousarray(self._readings[first:last]), self._steps[first:last], path, self._unsure[first:last]
         )
-
-    def _restart(self, piece: Log) -> None:
-        a = self.unknowns.airframe
-        self.x[:PARAMETERS] = np.pad(piece.states(a, piece.time[:1])[0], (0, 3))
-        self.P[:PARAMETERS] = self.P[:, :PARAMETERS] = 0
-        unsure = np.array([0.05 * a.airspeed, *[0.05] * 7, 30]) ** 2
-        self.P[:PARAMETERS, :PARAMETERS] = np.diag([*unsure, *self.noise.gusts])
-
-    def _flow(self) -> Floats:
-        speed, alpha, q, pitch, beta, p, r, bank, altitude, ahead, right, down = self.x[:PARAMETERS].tolist()
-        return np.array([speed - ahead, alpha - down / speed, q, pitch, beta - right / speed, p, r, bank, altitude])
-
-    def _departure(self) -> Floats:
-        return self.x[PARAMETERS:] - self.near if self.dim_x > PARAMETERS else 0 * self.near
-
-    def _linearize(self, flow: Floats, surfaces: Floats, moving: Floats) -> None:
-        """Hand the state to the kernels, with all that is not in the airframe as offsets."""
-        self._acting[:] = self.unknowns.coefficient_slopes(flow, surfaces, moving)
-        self._x[:PARAMETERS] = self.x[:PARAMETERS]
-        self._x[_MOVED] = self.near[OFFSET] + self._by_constant @ self._departure()
-
-    def _correct(self, z: Floats, effective: Floats, installed: Floats, apart: Floats, interval: float) -> None:
-        H, sigma, last = self.H, self._sigma, installed.shape[1]
-        observation(self.body, self._sight, self._x, np.array([effective, effective]), interval)
-        by_constant = self._H[:, _MOVED] @ self._by_constant
-        by_constant[:, BIAS], by_constant[:, -last:] = self._H[:, -BIASES:], installed / sigma[:, None]
-        H[:, :PARAMETERS], H[:, PARAMETERS:] = self._H[:, :PARAMETERS], by_constant[:, : self.dim_x - PARAMETERS]
-        # The vane's errors act on this filter's own flow, which is `apart` from the given one.
-        departure, vane = self._departure(), self.near[-2:]
-        H[af.ALPHA, :PARAMETERS] += vane * sigma[_VANES] / sigma[af.ALPHA] @ H[_VANES, :PARAMETERS]
-        self._expected[af.ALPHA] += vane @ apart[_VANES]
-        y = (z - self._expected - installed @ (self.near + departure)[-last:]) / sigma
-        y -= by_constant[:, BIAS] @ departure[BIAS]
-        seen = np.isfinite(y)
-        y[~seen] = H[~seen] = 0
-        R = 1 + by_constant**2 @ self._wander**2 / interval
-        spread = ((H @ self.P) * H).sum(axis=1) + R
-        R += spread * np.maximum((y**2 / (OUTLIER**2 * spread)) ** 2 - 1, 0)
-        self.update(y, lambda _: H, lambda _: 0 * y, np.diag(R))
-
-        # The score and the information of each noise. Running sums catch errors that last, as a model's do.
-        weighted, H, fading = self.SI @ y, H[:, :PARAMETERS], math.exp(-interval / MEMORY)
-        self._score = fading * self._score + np.concatenate([weighted @ H, weighted])
-        information = np.concatenate([((self.SI @ H) * H).sum(axis=0), seen * self.SI.diagonal()])
-        self._information = fading**2 * self._information + information
-        self._needed += self._score**2
-        self._allowed += self._information
+        trace = _new_trace(last - first, self.model.terms.shape[1])
+        try:
+            _follow(self.model, self.randomness, rows, self.x, self.P, trace)
+        except np.linalg.LinAlgError:
+            raise LostTrack(self.time[first]) from None
+        flying = np.isfinite(trace.states).all(axis=1) & (
+            trace.states[:, af.SPEED] > SLOWEST * self.unknowns.airframe.airspeed
+        )
+        if not flying.all():
+            raise LostTrack(self.time[first + flying.argmin()])
+        return rows, trace
 
 
-def half_steps(time: Floats) -> tuple[Floats, Integers]:
-    """The time of each half step of the integration, and where each row's time is among them."""
-    steps = np.ceil(np.diff(time) / LONGEST_STEP - 1e-6).clip(1).astype(np.int64)
-    edges = np.concatenate([[0], np.cumsum(2 * steps)])
-    return np.interp(np.arange(edges[-1] + 1), edges, time), edges
+def _new_trace(rows: int, regressors: int) -> Trace:
+    width, square = REGRESSORS + regressors, (rows, STATES, STATES)
+    return Trace(
+        outputs=np.zeros((rows + 1, width)),
+        slopes=np.zeros((rows + 1, STATES + af.ROWS, width)),
+        errors=np.zeros((rows, READINGS)),
+        whitener=np.zeros((rows, READINGS, READINGS)),
+        prior=np.zeros(square),
+        gain=np.zeros((rows, STATES, READINGS)),
+        posterior=np.zeros(square),
+        states=np.zeros((rows, STATES)),
+        half=np.zeros(square),
+        pushes=np.zeros((rows, STATES, af.ROWS)),
+        mean=np.zeros((rows, regressors)),
+        shaken=np.zeros((rows, noise.FACTORS, STATES, STATES)),
+        blurred=np.zeros((rows, noise.FACTORS, READINGS)),
+    )
 
 
-def positions(log: Log, times: Floats, delays: Floats, idle: Floats) -> Floats:
-    """The effectors at `times`, each surface so many seconds behind its record."""
-    late = np.pad(delays, (0, len(idle) - len(delays)))
-    return np.hstack([sampled(log.time, log.effectors[:, [i]], times - late[i], idle[[i]]) for i in range(len(idle))])
+@kernel
+def _follow(model: fm.FlightModel, random: Randomness, rows: Rows, x: Floats, P: Floats, trace: Trace) -> None:
+    surfaces, work = model.body.extra.surfaces, np.zeros((3, trace.outputs.shape[1]))
+    fm.differentiate(model, x, rows.path[0], trace.outputs[0], trace.slopes[0])
+    for row, dt in enumerate(rows.steps):
+        path = rows.path[HALF_STEPS * row : HALF_STEPS * (row + 1) + 1]
+        rates = fm.SURFACES + surfaces
+        for e in range(surfaces):
+            trace.outputs[row, REGRESSORS + rates + e] = (path[1, e] - path[0, e]) * HALF_STEPS / dt
+        _correct(random, rows, row, x, P, trace)
+        fm.fly(model, x, path, dt, work, trace.mean[row])
+        for e in range(surfaces):
+            trace.mean[row, rates + e] = (path[-1, e] - path[0, e]) / dt
+        fm.differentiate(model, x, path[-1], trace.outputs[row + 1], trace.slopes[row + 1])
+        _spread(random, rows, row, P, trace)
+
+
+@kernel(fastmath=True)
+def _wandering(joint: Floats, regressors: Floats) -> Floats:
+    """The density of the white noise in the coefficients."""
+    density = np.zeros((af.ROWS, af.ROWS))
+    for i in range(af.ROWS):
+        for j in range(af.ROWS):
+            for c in range(len(regressors)):
+                density[i, j] += joint[i, j, c] * regressors[c] ** 2
+    return density
+
+
+@kernel
+def _correct(random: Randomness, rows: Rows, row: int, x: Floats, P: Floats, trace: Trace) -> None:
+    """Take in a row's readings. One that is missing gets no weight: its row and column of the whitener are zero."""
+    z, by, slopes = rows.readings[row], trace.outputs[row, REGRESSORS:], trace.slopes[row]
+    H, errors, blurred = np.zeros((READINGS, STATES)), trace.errors[row], trace.blurred[row]
+    interval = max(rows.steps[row], rows.steps[max(row - 1, 0)])
+    for factor in range(noise.FACTORS):
+        density = _wandering(random.joint[factor], rows.unsure[row] if factor == noise.TIMING else by)
+        for i in range(READINGS):
+            for c in range(len(by)):
+                blurred[factor, i] += random.wander[factor, af.ROWS + i, c] * by[c] ** 2 / interval
+            for j in range(af.ROWS):
+                blurred[factor, i] += slopes[STATES + j, READ + i] ** 2 * density[j, j] / interval
+    for i in range(READINGS):
+        if np.isfinite(z[i]):
+            errors[i] = z[i] - trace.outputs[row, READ + i]
+            for j in range(STATES):
+                H[i, j] = slopes[j, READ + i]
+    HP = H @ P
+    S = HP @ H.T
+    for i in range(READINGS):
+        S[i, i] += random.sensors[i] + blurred[noise.WANDER, i] + blurred[noise.TIMING, i]
+        S[i, i] = max(S[i, i], (errors[i] / random.outlier) ** 2)
+    lower, W = np.linalg.cholesky(S), trace.whitener[row]
+    for i in range(READINGS):
+        if np.isfinite(z[i]):
+            W[i, i] = 1 / lower[i, i]
+            for k in range(i):
+                for j in range(k + 1):
+                    W[i, j] -= lower[i, k] * W[k, j] * W[i, i]
+    root = W @ HP
+    np.dot(root.T, W, trace.gain[row])
+    learnt = root.T @ root
+    for i in range(STATES):
+        for k in range(READINGS):
+            x[i] += trace.gain[row, i, k] * errors[k]
+        trace.states[row, i] = x[i]
+        for j in range(STATES):
+            trace.prior[row, i, j] = P[i, j]
+            trace.posterior[row, i, j] = P[i, j] - learnt[i, j]
+
+
+@kernel
+def _spread(random: Randomness, rows: Rows, row: int, P: Floats, trace: Trace) -> None:
+    """Write the covariance `P` after a step, about which the model is linearized as at the mean of its two ends."""
+    dt = rows.steps[row]
+    A, B, half = np.zeros((STATES, STATES)), np.zeros((STATES, af.ROWS)), trace.half[row]
+    for i in range(STATES):
+        half[i, i] = 1.0
+        for j in range(STATES + af.ROWS):
+            slope = (trace.slopes[row, j, i] + trace.slopes[row + 1, j, i]) / 2
+            if j < STATES:
+                A[i, j] = slope * dt / 2
+            else:
+                B[i, j - STATES] = slope * dt
+    for order in range(_TAYLOR_TERMS, 0, -1):
+        product = A @ half
+        for i in range(STATES):
+            for j in range(STATES):
+                half[i, j] = (i == j) + product[i, j] / order
+    F, pushes = half @ half, trace.pushes[row]
+    np.dot(half, B, pushes)
+    for factor in range(noise.FACTORS):
+        density = _wandering(random.joint[factor], rows.unsure[row] if factor == noise.TIMING else trace.mean[row])
+        np.dot(pushes @ density, pushes.T, trace.shaken[row, factor])
+    moved = F @ trace.posterior[row] @ F.T
+    for i in range(STATES):
+        for j in range(i + 1):
+            total = moved[i, j]
+            for factor in range(noise.FACTORS):
+                trace.shaken[row, factor, i, j] = trace.shaken[row, factor, j, i] = trace.shaken[row, factor, i, j] / dt
+                total += trace.shaken[row, factor, i, j]
+            # A white noise acts through the step's middle, and through the difference between its ends.
+            for k in range(STATES):
+                ends = (F[i, k] - (i == k)) * (F[j, k] - (j == k)) / 12
+                total += dt * random.densities[k] * (half[i, k] * half[j, k] + ends)
+            P[i, j] = P[j, i] = total

@@ -1,73 +1,102 @@
 """How well an airframe predicts a recorded flight from its surfaces alone."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import least_squares
 
-from intervalq.identification.identify.log_filter import half_steps, positions
-from intervalq.identification.identify.unknowns import Unknowns
+from intervalq.identification.identify.stretch import Stretch
+from intervalq.identification.identify.unknowns import Group, Unknowns
 from intervalq.identification.logs import MIN_ROWS, Log
 from intervalq.models import airframe as af
-from intervalq.models.airframe import Airframe
-from intervalq.models.arrays import Floats, Integers
+from intervalq.models.actuators import HALF_STEPS
+from intervalq.models.arrays import Floats
 from intervalq.models.body import Body, body_of
 from intervalq.models.dynamics import GAINS, advance
 from intervalq.models.kernels import kernel
+from intervalq.models.wind import LINEAR_GUSTS
 
 WINDOW = 30.0
+FIRST_SECONDS = 3.0  # The offsets are found on this short a stretch first, before the flight can wander out of reach.
 GROWTHS = 3.0  # An unstable aircraft's window is at most this many time constants.
+MOST_FLIGHTS = 4  # Trial flights in each fit.
+TOLERANCE = 0.01  # A fit ends when its misfit falls by less than this share.
 RATES = [af.P, af.Q, af.R]
 
+_DEGREE = math.radians(1)
 # What counts as one unit of misfit in each motion. The vanes are left out, as their errors are not the aircraft's.
-_MISFIT = np.array([3.0, math.inf, *np.radians([1, 5, math.inf, 1, 1, 10])])
-# How far the start may be from the first readings, and the offsets from their estimates, at the cost of one unit.
-_FREEDOM = np.array([0.3, *np.radians([2, 0.1, 1, 2, 0.1, 0.1, 0.3]), 0.03, 0.02, 0.1, 0.01, 0.05, 0.01])
+_MISFITS = {"speed": 3.0, "pitch": 5 * _DEGREE, "bank": 10 * _DEGREE, **dict.fromkeys("pqr", _DEGREE)}
+_MISFIT = np.array([_MISFITS.get(name, math.inf) for name in af.STATE_NAMES[: af.MOTIONS]])
+# How far the start may be from the first readings at the cost of one unit.
+_SLACKS = {"speed": 0.3, "pitch": _DEGREE, "bank": 0.3 * _DEGREE, "alpha": 2 * _DEGREE, "beta": 2 * _DEGREE}
+_SLACK = np.array([_SLACKS.get(name, 0.1 * _DEGREE) for name in af.STATE_NAMES[: af.MOTIONS]])
+_WORST = 1e3  # The misfit of a flight that has left all bounds.
+_STEP = 1e-5
 
 
-def predicted_rates(unknowns: Unknowns, changes: Floats, piece: Log, idle: Floats, growth: float) -> Floats:
+class _Window(NamedTuple):
+    """The `first` state as read, the rows' `time`, and the effectors at the start, the middle and the end of each."""
+
+    body: Body
+    first: Floats
+    time: Floats
+    path: Floats
+
+
+def predicted_rates(unknowns: Unknowns, changes: Floats, stretch: Stretch, growth: float) -> Floats:
     """The rates p, q and r at each row, flown open loop in windows of up to 30 s.
 
     Each window's starting state and trim offsets are fitted, and nothing else. `growth` is the largest real part of
     the aircraft's modes.
     """
-    seconds = piece.time[-1] - piece.time[0]
-    windows = min(math.ceil(seconds * max(1 / WINDOW, growth / GROWTHS)), len(piece.time) // MIN_ROWS)
-    rows = np.array_split(np.arange(len(piece.time)), max(windows, 1))
-    model = unknowns.airframe_with(changes), changes[unknowns.delays]
-    starts = piece.states(unknowns.airframe, piece.time[[r[0] for r in rows]])
-    cut = (piece.rows(slice(r[0], r[-1] + 1)) for r in rows)
-    return np.vstack([_window(*model, log, first, idle) for log, first in zip(cut, starts, strict=True)])
+    log, body = stretch.log, body_of(unknowns.airframe_with(changes * ~unknowns.of(Group.OFFSET)))
+    count = min(math.ceil(np.ptp(log.time) * max(1 / WINDOW, growth / GROWTHS)), len(log.time) // MIN_ROWS)
+    path = stretch.path(changes[unknowns.of(Group.DELAY)])[:: HALF_STEPS // 2].copy()
+    windows = np.array_split(np.arange(len(log.time)), max(count, 1))
+    starts = log.states(unknowns.airframe, log.time[[rows[0] for rows in windows]])
+    freedom = np.r_[_SLACK, unknowns.sigma[unknowns.of(Group.OFFSET)]]
+    return np.vstack(
+        [
+            _fitted(_Window(body, first, log.time[rows], path[2 * rows[0] : 2 * rows[-1] + 1]), log.rows(rows), freedom)
+            for rows, first in zip(windows, starts, strict=True)
+        ]
+    )
 
 
-def _window(airframe: Airframe, delays: Floats, log: Log, first: Floats, idle: Floats) -> Floats:
-    times, edges = half_steps(log.time)
-    path, measured = positions(log, times, delays, idle), log.readings[:, : af.ALTITUDE]
-    seen = np.isfinite(measured)
+def _fitted(window: _Window, log: Log, freedom: Floats) -> Floats:
+    measured = log.readings[:, : af.MOTIONS]
+    counted = np.isfinite(measured) & np.isfinite(_MISFIT)
 
-    def flown(z: Floats) -> Floats:
-        moved, offsets = np.split(z * _FREEDOM, [af.ALTITUDE])
-        change = np.pad(offsets, (0, GAINS + len(idle) - len(offsets)))
-        return _open_loop(body_of(airframe), first + np.append(moved, 0), path, edges, log.time, change)
+    def misfits(z: Floats, rows: int) -> Floats:
+        errors = (_open_loop(window, z * freedom, rows) - measured[:rows]) / _MISFIT
+        return np.hstack([np.nan_to_num(errors[:, counted[:rows]], nan=_WORST).clip(-_WORST, _WORST), z])
 
-    def misfit(z: Floats, seconds: float) -> Floats:
-        errors = ((flown(z) - measured) / _MISFIT)[seen & (log.time <= log.time[0] + seconds)[:, None]]
-        return np.concatenate([np.nan_to_num(errors, nan=1e3).clip(-1e3, 1e3), z])
+    def slopes(z: Floats, rows: int) -> Floats:
+        both = misfits(z + _STEP * np.eye(len(z) + 1, len(z)), rows)
+        return (both[:-1] - both[-1]).T / _STEP
 
-    # The offsets are found on a short stretch first, before the flight can wander out of reach.
-    z = np.zeros(len(_FREEDOM))
-    for seconds in 3.0, math.inf:
-        z = least_squares(misfit, z, args=(seconds,), method="lm", ftol=1e-3, xtol=1e-3, max_nfev=150).x
-    return flown(z)[:, RATES]
+    z = np.zeros(len(freedom))
+    for rows in int(np.searchsorted(log.time, log.time[0] + FIRST_SECONDS)), len(log.time):
+        settings = {"args": (rows,), "method": "lm", "ftol": TOLERANCE, "max_nfev": MOST_FLIGHTS}
+        z = least_squares(lambda z, rows: misfits(z[None], rows)[0], z, slopes, **settings).x
+    return _open_loop(window, z[None] * freedom, len(log.time))[0][:, RATES]
 
 
 @kernel
-def _open_loop(body: Body, x: Floats, path: Floats, edges: Integers, time: Floats, change: Floats) -> Floats:
-    states, calm = np.empty((len(time), af.ALTITUDE)), np.zeros((len(path), 3))
-    for row in range(len(time)):
-        if row:
-            inputs = path[edges[row - 1] : edges[row] + 1]
-            advance(body, x, inputs, calm, change, time[row] - time[row - 1])
-        for i in range(af.ALTITUDE):
-            states[row, i] = x[i]
+def _open_loop(window: _Window, trials: Floats, rows: int) -> Floats:
+    """The motions over the first `rows` rows, for each trial's changes of the start and then of the coefficients."""
+    states, calm = np.empty((len(trials), rows, af.MOTIONS)), np.zeros((3, LINEAR_GUSTS))
+    for trial in range(len(trials)):
+        x, change = window.first.copy(), np.zeros(GAINS + window.path.shape[1])
+        for i in range(af.MOTIONS):
+            x[i] += trials[trial, i]
+        for i in range(af.ROWS):
+            change[i] = trials[trial, af.MOTIONS + i]
+        for row in range(rows):
+            if row:
+                path = window.path[2 * row - 2 : 2 * row + 1]
+                advance(window.body, x, path, calm, change, window.time[row] - window.time[row - 1])
+            for i in range(af.MOTIONS):
+                states[trial, row, i] = x[i]
     return states

@@ -3,10 +3,12 @@
 import csv
 import os
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
@@ -15,9 +17,11 @@ from intervalq.models.errors import InputError
 
 MAX_BYTES = 2 * 10**9
 HEADER_WITHIN = 100
-SEPARATORS = ",;\t"
+SEPARATORS = ",;\t| "
 GAPS = frozenset({"", "na", "n/a", "#n/a", "null"})
 _BLOCK_ROWS = 20_000
+
+Parsers = Mapping[str, Callable[[str], float]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +36,30 @@ class Columns:
         return np.column_stack([self.values[name] for name in names])
 
 
+@dataclass(frozen=True)
+class Header:
+    """The line of a file that names its columns. `below` has the cells of the next rows that are not blank."""
+
+    path: Path
+    line: int
+    separator: str
+    cells: list[str]
+    below: list[list[str]]
+
+    def find(self, name: str, others: Sequence[str] = ()) -> int | None:
+        """Where a name is, in any letter case. A cell that is exactly one of the `others` is not taken for it."""
+        places = _places(self.cells, name, others)
+        if len(places) > 1:
+            raise self.unclear(name)
+        return places[0] if places else None
+
+    def unclear(self, name: str) -> InputError:
+        return InputError(
+            f'{self.path}: line {self.line}: it is not clear which column is "{name}". '
+            "Give exactly one column that name."
+        )
+
+
 def read_table(
     path: str | os.PathLike[str], required: Sequence[str], optional: Sequence[str] = (), *, gaps: bool = False
 ) -> Columns:
@@ -40,80 +68,99 @@ def read_table(
     The header is the line that has most of these names, in any letter case, so titles may precede it. It also shows
     which separator is in use. With `gaps`, an empty cell or "n/a" is NaN; otherwise each cell is a finite number.
     """
-    path = Path(path)
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path}: the file is over the limit of {MAX_BYTES // 10**9} GB. Split it.")
-        # Numbers are ASCII, so a title or a note in another encoding does no harm.
-        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-            head = list(islice(iter(lambda: file.readline(10**6), ""), HEADER_WITHIN))
-            header = _find_header(path, head, required, optional)
-            rows = _rows(path, chain(head[header.line :], file), header)
-            numbers = _Numbers(path, header, gaps)
-            blocks = [numbers.convert(block) for block in iter(lambda: list(islice(rows, _BLOCK_ROWS)), [])]
-    except OSError as error:
-        raise InputError(f"{path}: cannot read it: {error.strerror}. Check the path.") from None
-    if not blocks:
-        raise InputError(f"{path}: there are no rows below the header on line {header.line}. Add some.")
-    lines, *columns = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
-    return Columns(dict(zip(header.places, columns, strict=True)), lines)
+    wanted = [*required, *optional]
+    header = find_header(
+        Path(path), lambda cells: sum(bool(_places(cells, name, wanted)) for name in wanted), ", ".join(required)
+    )
+    places = {name: place for name in wanted if (place := header.find(name, wanted)) is not None}
+    if missing := [name for name in required if name not in places]:
+        raise InputError(
+            f"{path}: line {header.line}: the header lacks {', '.join(missing)}. "
+            f"It has {', '.join(header.cells):.300}. Add or rename those columns."
+        )
+    for name, place in places.items():
+        if list(places.values()).count(place) > 1:
+            raise header.unclear(name)
+    return read_columns(header, places, gaps=gaps)
 
 
-@dataclass(frozen=True)
-class _Header:
-    line: int
-    separator: str
-    cells: list[str]
-    places: dict[str, list[int]]
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).casefold()
-
-
-def _places(cells: list[str], wanted: Sequence[str]) -> dict[str, list[int]]:
-    """Where each wanted name is. A cell that is exactly one name, such as "V", is not also taken for another, "v"."""
-    loose = [None if cell in wanted else _folded(cell) for cell in cells]
-    found = {
-        name: [index for index, cell in enumerate(cells) if cell == name]
-        or [index for index, cell in enumerate(loose) if cell == _folded(name)]
-        for name in wanted
-    }
-    return {name: places for name, places in found.items() if places}
-
-
-def _find_header(path: Path, head: list[str], required: Sequence[str], optional: Sequence[str]) -> _Header:
-    needed = ", ".join(required or [*optional[:8], "and so on"])
+def find_header(path: Path, recognized: Callable[[list[str]], int], needed: str) -> Header:
+    """The line near the top, and the separator, that give the most `recognized` cells. Errors name what is `needed`."""
+    with _opened(path) as file:
+        head = list(islice(iter(lambda: file.readline(10**6), ""), HEADER_WITHIN))
     if not "".join(head).strip():
         raise InputError(f"{path}: the file is empty. It needs a header with the columns {needed}.")
-    wanted, candidates = [*required, *optional], []
-    for number, line in enumerate(head, 1):
-        for separator in SEPARATORS:
-            reader = csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True)
-            cells = [cell.strip() for cell in next(reader, [])]
-            candidates.append(_Header(number, separator, cells, _places(cells, wanted)))
-    header = max(candidates, key=lambda candidate: len(candidate.places))
-    if not header.places:
+    # Among equals the first wins, so spaces count as separators only where nothing else does as well.
+    candidates = [(separator, index) for separator in SEPARATORS for index in range(len(head))]
+    separator, index = max(candidates, key=lambda candidate: recognized(_cells(head[candidate[1]], candidate[0])))
+    cells, *below = (_cells(line, separator) for line in head[index:])
+    if not recognized(cells):
         raise InputError(
             f"{path}: no line near the top names the columns {needed}. Add such a header, "
             "and save the file as CSV in UTF-8 (not UTF-16 or a workbook), with commas, semicolons or tabs."
         )
-    place = f"{path}: line {header.line}"
-    if missing := [name for name in required if name not in header.places]:
-        raise InputError(
-            f"{place}: the header lacks {', '.join(missing)}. It has {', '.join(header.cells):.300}. "
-            "Add or rename those columns."
-        )
-    for name, places in header.places.items():
-        if len(places) > 1 or sum(places == other for other in header.places.values()) > 1:
-            raise InputError(f'{place}: it is not clear which column is "{name}". Give exactly one column that name.')
-    return header
+    return Header(path, index + 1, separator, cells, [row for row in below if any(row)])
 
 
-def _rows(path: Path, lines: Iterable[str], header: _Header) -> Iterator[tuple[int, list[str]]]:
+def read_columns(
+    header: Header, places: Mapping[str, int], *, gaps: bool = False, skip: int = 0, parsers: Parsers | None = None
+) -> Columns:
+    """The columns at these `places`, without the first `skip` rows. `parsers` read those that are no plain numbers."""
+    with _opened(header.path) as file:
+        rows = islice(_rows(islice(file, header.line, None), header), skip, None)
+        numbers = _Numbers(header.path, places, gaps, parsers or {})
+        blocks = [numbers.convert(block) for block in iter(lambda: list(islice(rows, _BLOCK_ROWS)), [])]
+    if not blocks:
+        raise InputError(f"{header.path}: there are no rows below the header on line {header.line}. Add some.")
+    lines, *columns = (np.concatenate(parts) for parts in zip(*blocks, strict=True))
+    return Columns(dict(zip(places, columns, strict=True)), lines)
+
+
+def check_size(path: Path) -> None:
+    """Refuse a file that cannot be read, or is too large to."""
+    try:
+        size = path.stat().st_size
+    except OSError as error:
+        raise InputError(f"{path}: cannot read it: {error.strerror}. Check the path.") from None
+    if size > MAX_BYTES:
+        raise InputError(f"{path}: the file is over the limit of {MAX_BYTES // 10**9} GB. Split it.")
+
+
+def folded(name: str) -> str:
+    """A name without its letter case and its typographic forms."""
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
+def number(cell: str) -> float:
+    """The number in a cell, with either decimal mark."""
+    return float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[TextIO]:
+    check_size(path)
+    try:
+        # Numbers are ASCII, so a title or a note in another encoding does no harm.
+        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+            yield file
+    except OSError as error:
+        raise InputError(f"{path}: cannot read it: {error.strerror}. Check the path.") from None
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    reader = csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True)
+    return [cell.strip() for cell in next(reader, [])]
+
+
+def _places(cells: list[str], name: str, others: Sequence[str]) -> list[int]:
+    exact, loose = [index for index, cell in enumerate(cells) if cell == name], folded(name)
+    return exact or [index for index, cell in enumerate(cells) if folded(cell) == loose and cell not in others]
+
+
+def _rows(lines: Iterable[str], header: Header) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not blank, with their line numbers."""
     reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True)
-    width = max(index for index, cell in enumerate(header.cells, 1) if cell)
+    path, width = header.path, max(index for index, cell in enumerate(header.cells, 1) if cell)
     try:
         for row in reader:
             if not "".join(row).strip():
@@ -131,20 +178,20 @@ def _rows(path: Path, lines: Iterable[str], header: _Header) -> Iterator[tuple[i
 class _Numbers:
     """Converts blocks of rows, and holds the whole file to one decimal mark, so that 1.234 cannot mean a thousand."""
 
-    def __init__(self, path: Path, header: _Header, gaps: bool) -> None:
-        self.path, self.header, self.gaps = path, header, gaps
+    def __init__(self, path: Path, places: Mapping[str, int], gaps: bool, parsers: Parsers) -> None:
+        self.path, self.places, self.gaps, self.parsers = path, places, gaps, parsers
         self.marks: dict[str, str] = {}
 
     def convert(self, block: list[tuple[int, list[str]]]) -> list[np.ndarray]:
         lines = [line for line, _ in block]
-        cells = {name: [row[place] for _, row in block] for name, (place,) in self.header.places.items()}
+        cells = {name: [row[place] for _, row in block] for name, place in self.places.items()}
         return [np.array(lines), *(self._column(name, column, lines) for name, column in cells.items())]
 
     def _column(self, name: str, cells: list[str], lines: list[int]) -> Floats:
         def quoted(index: int) -> str:
             return f'line {lines[index]}, column {name}: "{cells[index]:.40}"'
 
-        text = "".join(cells)
+        parse, text = self.parsers.get(name, number), "" if name in self.parsers else "".join(cells)
         for mark in ".,":
             if mark in text and mark not in self.marks:
                 self.marks[mark] = quoted(next(index for index, cell in enumerate(cells) if mark in cell))
@@ -156,7 +203,7 @@ class _Numbers:
         values = np.empty(len(cells))
         for index, cell in enumerate(cells):
             try:
-                values[index] = float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+                values[index] = parse(cell)
             except ValueError:
                 if not (self.gaps and cell.strip().lower() in GAPS):
                     raise InputError(

@@ -8,7 +8,11 @@ import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
 
-from intervalq.identification.identify import identify
+from intervalq.identification.identify import identify, noise
+from intervalq.identification.identify.likelihood import Parameters, Sensitivity
+from intervalq.identification.identify.log_filter import LogFilter
+from intervalq.identification.identify.survey import survey
+from intervalq.identification.logs import log_columns, read_log
 from intervalq.models import airframe as af
 from intervalq.models.aircraft import read_aircraft
 from intervalq.models.dynamics import AX, AY, AZ, evaluate
@@ -108,3 +112,40 @@ def test_a_real_dutch_roll_is_found_and_predicts_the_next_manoeuvre(flight, comm
     assert result["modes"]["dutch_roll"][0] == pytest.approx(float(mode["fitted_real_per_s"]), rel=0.15)
     assert result["modes"]["dutch_roll"][1] == pytest.approx(float(mode["fitted_imag_radps"]), rel=0.03)
     assert all(result["prediction"]["identified"][rate] < 0.5 * result["prediction"]["start"][rate] for rate in "pqr")
+
+
+@pytest.mark.parametrize("gusts", [0.0, 2.3])
+def test_small_inputs_give_honest_deviations_and_the_true_gusts(fly, saved, truth, gusts):
+    errors = []
+    for seed in range(2):
+        flight = fly(truth, seed, gusts=gusts, degrees=0.5, seconds=50, dt=0.1)
+        found = identify(
+            saved(log_columns(flight.time, flight.measurements, flight.commands, truth.effector_names)), START
+        )
+        errors += [
+            (found.parameters[k].value - true) / found.parameters[k].sigma for k, true in (TRUE | TRUE_CONTROLS).items()
+        ]
+        noted = [float(note.split()[6]) for note in found.notes if "gusts" in note]
+        assert noted == ([pytest.approx(gusts, rel=0.2)] if gusts else [])
+    assert 0.3 < np.sqrt(np.mean(np.square(errors))) < 1.4
+
+
+def test_the_likelihood_s_slopes_are_those_of_its_cost(fly, saved, truth):
+    flight = fly(truth, 0, gusts=0.5, degrees=0.5, seconds=10, dt=0.1)
+    log = read_log(saved(log_columns(flight.time, flight.measurements, flight.commands, truth.effector_names)), truth)
+    recording = survey(log, truth)
+    u, (part,) = recording.unknowns, recording.stretches
+    free = np.isin(u.names, ["Cnb", "Cma", "Clp", "Cn_rudder", "accelerometer_ahead_m", "vane_excess_gain", "q_bias"])
+    parameters, levels = Parameters(u.terms[free], with_noise=True), len(recording.levels)
+    recording.levels[: noise.FACTORS] = 0.01  # The slopes leave out how the wander depends on the estimate.
+
+    def evidence(step):
+        changes = np.zeros(len(free))
+        changes[free] = step[levels:]
+        follower = LogFilter(u, changes, recording.levels * (1 + step[:levels]), part, outlier=np.inf)
+        return Sensitivity(follower, parameters).take(0, len(part.log.time))
+
+    at = evidence(np.zeros(levels + free.sum()))
+    steps = np.diag(np.minimum(at.information.diagonal() ** -0.5, 1) / 100)
+    differences = [(evidence(step).cost - evidence(-step).cost) / 2 for step in steps]
+    np.testing.assert_allclose(steps @ at.gradients.sum(axis=0), differences, rtol=0.1, atol=2e-3)

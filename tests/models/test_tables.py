@@ -11,6 +11,8 @@ FORMS = {
     "decimal commas": "a;b\n1,5;-2\n0,25;3,0e2\n",
     "quoted decimal commas": 'a,b\n"1,5",-2\n"0,25",300\n',
     "tabs": "a\tb\n1.5\t-2\n0.25\t300\n",
+    "pipes": "\n   a |    b | \n 1.5 |   -2 | \n0.25 |  300 | \n",
+    "spaces": "   a     b\n 1.5    -2 \n0.25   300\n",
     "case, spaces and order": " B , A \n-2, 1.5 \n300, 0.25\n",
     "title and blank rows": "Flight 7, a test\n\na,b\n\n1.5,-2\n  \n0.25,300\n,\n",
     "other columns": 'a,note,b\n1.5,"x,\ny",-2\n0.25,,300\n',
