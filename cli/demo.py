@@ -10,7 +10,6 @@ from intervalq.simulation.loop import simulate
 from intervalq.synthesis.batch import synthesize
 
 FAILURE = "elevator-reversal"
-SECONDS_EACH = 1.0
 
 
 def run_demo(out: str | Path = "out", *, workers: int | None = None) -> list[Flight]:
@@ -19,7 +18,7 @@ def run_demo(out: str | Path = "out", *, workers: int | None = None) -> list[Fli
     with writing(out):
         out.mkdir(parents=True, exist_ok=True)
     check_report(out / "report.html")
-    database = synthesize(builtin("fleets")["demo"], out / "controllers.h5", seconds=SECONDS_EACH, workers=workers)
-    flights = [simulate(database, FAILURE, switching=switching) for switching in (False, True)]
+    database = synthesize(builtin("fleets")["demo"], out / "controllers.h5", workers=workers)
+    flights = [simulate(database, FAILURE, switching=switching, land=True) for switching in (False, True)]
     write_report(out / "report.html", database, flights=flights)
     return flights

@@ -19,8 +19,15 @@ Condition = Annotated[str | None, Option(metavar="NAME", help="The flight condit
 Plant = Annotated[str | None, Option(metavar="table|jsbsim|FILE", help="The true aircraft, or its aircraft file.")]
 Report = Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML report.")]
 Seconds = Annotated[float, Option(metavar="S", help="How long to fly after the failure.")]
-Turbulence = Annotated[str | None, Option(metavar="calm|light|moderate|M/S", help="The gusts' strength.")]
+Turbulence = Annotated[str | None, Option(metavar="calm|light|moderate|severe|M/S", help="The gusts' strength.")]
 Level = Annotated[bool, Option("--level", help="Fly wings level, with no turns.")]
+Land = Annotated[bool, Option("--land", help="Fly on to a runway.")]
+Latency = Annotated[float | None, Option(metavar="S", help="How late the sensors are. The autopilot is not told.")]
+Mass = Annotated[float | None, Option(metavar="KG", help="The true mass. The autopilot is not told.")]
+Headwind = Annotated[
+    float | None, Option(metavar="M/S", help="The wind at 20 ft along the runway; a tailwind is negative.")
+]
+Crosswind = Annotated[float | None, Option(metavar="M/S", help="The wind at 20 ft from the runway's right.")]
 
 
 def demo(
@@ -85,6 +92,11 @@ def simulate(
     seconds: Seconds = 60.0,
     turbulence: Turbulence = "light",
     level: Level = False,
+    land: Land = False,
+    latency: Latency = None,
+    mass: Mass = None,
+    headwind: Headwind = None,
+    crosswind: Crosswind = None,
     report: Annotated[Path | None, Option(metavar="FILE", help="Write a report with and without switching.")] = None,
     export: options.Export = None,
     json: options.Json = False,
@@ -107,6 +119,11 @@ def simulate(
             seconds=seconds,
             gust_sigma=_gust_sigma(turbulence or "light"),
             turning=not level,
+            land=land,
+            latency=latency,
+            mass=mass,
+            headwind=headwind or 0.0,
+            crosswind=crosswind or 0.0,
             plant=plant,
         )
         for switching in switchings
@@ -128,9 +145,14 @@ def campaign(
     seconds: Seconds = 60.0,
     turbulence: Turbulence = None,
     level: Level = False,
+    land: Land = False,
+    latency: Latency = None,
+    mass: Mass = None,
+    headwind: Headwind = None,
+    crosswind: Crosswind = None,
     leave_out: Annotated[bool, Option("--leave-out", help="Keep each run's failure out of the bank.")] = False,
     on_condition: Annotated[
-        bool, Option("--on-condition", help="Start at the condition's own speed and height, not around them.")
+        bool, Option("--on-condition", help="Start at the condition itself, with no drawn mass, latency or wind.")
     ] = False,
     replay: Annotated[int | None, Option(min=0, metavar="SEED", help="Fly only the run with this seed.")] = None,
     report: Report = None,
@@ -147,9 +169,8 @@ def campaign(
     from intervalq.controllers.database import Database
     from intervalq.simulation import campaign as campaigns
     from intervalq.simulation.campaign.plan import Plan
-    from intervalq.simulation.rivals.variants import VARIANTS
 
-    database, variants = Database.open(path), variant or tuple(VARIANTS)
+    database = Database.open(path)
     plan = Plan(
         conditions=tuple(condition or ()),
         failures=tuple(failure or ()),
@@ -158,8 +179,13 @@ def campaign(
         seconds=seconds,
         spread=not on_condition,
         leave_out=leave_out,
+        land=land,
+        mass=mass,
+        latency=latency,
+        headwind=headwind,
+        crosswind=crosswind,
     )
-    files = ResultFiles(report, export)
+    files, variants = ResultFiles(report, export), variant or campaigns.default_variants(plan)
     if replay is not None:
         files.check(flights=len(variants))
         flights = campaigns.replay_run(database, replay, plan=plan, variants=variants, plant=plant)
@@ -202,14 +228,12 @@ def margins(path: options.DatabasePath, condition: Condition = None, json: optio
     )
 
 
-def _gust_sigma(turbulence: str) -> float:
-    from intervalq.simulation.trial import LIGHT, MODERATE
-
-    named = {"calm": 0.0, "light": LIGHT, "moderate": MODERATE}
+def _gust_sigma(turbulence: str) -> float | str:
+    """A number, or else a level's name, which the trial checks."""
     try:
-        return named[turbulence] if turbulence in named else float(turbulence)
+        return 0.0 if turbulence == "calm" else float(turbulence)
     except ValueError:
-        raise InputError(f'--turbulence: "{turbulence}" is not known. Use {", ".join(named)}, or m/s.') from None
+        return turbulence
 
 
 def _show_flights(flights: list["Flight"], json: bool) -> None:
@@ -236,7 +260,8 @@ def show_campaign(result: "Campaign") -> None:
         for key in tables[result.variants[0]]
     ]
     print_table(["", *tables], rows, f"{len(result.runs)} runs on {result.runs[0].plant}, with 95 % intervals")
-    for title, found in ("By failure", result.by_failure(result.variants[0])), ("Losses", result.losses()):
+    ends = ("Not in the box", result.missed_landings()) if result.plan.land else ("Losses", result.losses())
+    for title, found in ("By failure", result.by_failure(result.variants[0])), ends:
         if found:
             headers = [key.replace("_", " ") for key in found[0]]
             print_table(

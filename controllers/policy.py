@@ -30,7 +30,7 @@ class Policy:
         self._given, self._action = flight["given"][0, :n], flight["action"][0, :m]
         self._records = self._constants.record, flight
         # Every kernel is loaded now, so that none is in flight.
-        for kernel in tracking.KERNELS.values():
+        for kernel in (*tracking.KERNELS.values(), tracking.plan):
             kernel(*self._records)
         self.reset()
 
@@ -63,6 +63,11 @@ class Policy:
         self._give(state)
         covered = tracking.step(*self._records)
         return self._action.copy(), covered
+
+    def plan(self, state: Floats) -> Floats:
+        """The best effort's action, for a step that could not be covered anyway. It drops the nominal state."""
+        self._give(state)
+        return self._action.copy() if tracking.plan(*self._records) else np.zeros_like(self._action)
 
     def shift(self, move: Floats) -> float:
         """Take the share of a set point's `move` that keeps the nominal state in the hull, and return that share.

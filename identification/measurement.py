@@ -9,7 +9,7 @@ class Measurement(NamedTuple):
 
     `airspeed` is true airspeed, and `alpha` and `beta` are the vanes' flow angles. `ax`, `ay` and `az` are the specific
     force at the centre of gravity, forward, right and down, so `az` is about -9.8 in level flight. Only the heading
-    hold uses `heading`.
+    hold and the landing use `heading`.
     """
 
     airspeed: float = nan
@@ -26,6 +26,14 @@ class Measurement(NamedTuple):
     az: float = nan
     climb_rate: float = nan
     heading: float = nan
+
+
+class Position(NamedTuple):
+    """From a runway's threshold: `along` it, which is negative on the approach, to its `right`, and the wheels' `height`."""
+
+    along: float
+    right: float
+    height: float
 
 
 def remoteness(airspeed: float, altitude: float, usual_airspeed: float, usual_altitude: float) -> float:

@@ -3,6 +3,8 @@
 Axes are x forward, y right and z down. Everything is in SI units and radians.
 """
 
+import math
+from bisect import bisect_left
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
@@ -66,6 +68,28 @@ class Effector:
         return self.gain * (1 - self.stuck_share)
 
 
+@dataclass(frozen=True)
+class Flaps:
+    """The settings, from 0 up, with the greatest equivalent airspeed at each one past 0, and how fast they move."""
+
+    detents: tuple[float, ...]
+    max_airspeeds: tuple[float, ...]
+    rate: float
+
+
+@dataclass(frozen=True)
+class Gear:
+    """What the lowered gear adds to the drag coefficient, and how long it takes to move.
+
+    On its wheels, the ground adds `ground_lift` and `ground_pitching` to those coefficients.
+    """
+
+    drag: float = 0.0
+    seconds: float = 10.0
+    ground_lift: float = 0.0
+    ground_pitching: float = 0.0
+
+
 @dataclass(frozen=True, eq=False)
 class Airframe:
     """Mass, geometry, aerodynamics and effectors.
@@ -76,7 +100,8 @@ class Airframe:
     `alpha` are the flight condition that the data describes. `max_airspeed` is an equivalent airspeed.
     `by_beta_squared` is what the square of the sideslip adds to each row, where that is known.
     `propeller_drag_slope` is the part of the drag's Mach derivative that is really thrust falling with speed.
-    `drag_assumed` says that the data gave only thrust less drag.
+    `drag_assumed` says that the data gave only thrust less drag. The table is for the flaps at `flap_angle`, and for
+    the gear up unless it is `gear_down`.
     """
 
     name: str
@@ -101,6 +126,10 @@ class Airframe:
     by_beta_squared: Floats | None = None
     propeller_drag_slope: float | None = None
     drag_assumed: bool | None = None
+    flap_angle: float = 0.0
+    gear_down: bool = False
+    flaps: Flaps | None = None
+    gear: Gear = Gear()
 
     @property
     def surface_count(self) -> int:
@@ -123,6 +152,17 @@ class Airframe:
         """What the air feels of steady `commands`, once the stuck parts have settled."""
         return self._response[0] * commands + self._response[1]
 
+    @property
+    def mach(self) -> float:
+        return self.airspeed / atmosphere(self.altitude)[1]
+
+    def placard(self, flap_angle: float) -> float:
+        """The greatest equivalent airspeed that the flaps allow at this angle. Between detents it is the next one's."""
+        if self.flaps is None or flap_angle <= 0:
+            return math.inf
+        detent = min(bisect_left(self.flaps.detents, flap_angle - 1e-9), len(self.flaps.max_airspeeds))
+        return self.flaps.max_airspeeds[detent - 1] if detent else math.inf
+
     def fastest(self, altitude: float) -> float:
         """The greatest true airspeed that is allowed at this altitude."""
         return min(self.max_airspeed * true_per_equivalent(altitude), self.max_mach * atmosphere(altitude)[1])
@@ -130,6 +170,11 @@ class Airframe:
     def with_mass(self, mass: float) -> "Airframe":
         """The airframe at another mass, with its inertia in proportion."""
         return replace(self, mass=mass, inertia=self.inertia * mass / self.mass)
+
+    def with_gear_down(self) -> "Airframe":
+        table = self.table.copy()
+        table[:, DRAG, BY_ONE] += 0.0 if self.gear_down else self.gear.drag
+        return replace(self, table=table, gear_down=True)
 
     def derivatives(self, alpha: float) -> Floats:
         """The table at one angle of attack, or at its nearer end."""

@@ -3,6 +3,7 @@
 import math
 
 SEA_LEVEL_DENSITY = 1.225
+CEILING = 20_000.0
 
 
 def atmosphere(altitude: float) -> tuple[float, float]:

@@ -67,6 +67,29 @@ def _dot(matrix: Floats, row: int, v: Vector) -> float:
 
 
 @_inlined
+def _turned(a: float, b: float, angle: float) -> tuple[float, float]:
+    return math.cos(angle) * a - math.sin(angle) * b, math.sin(angle) * a + math.cos(angle) * b
+
+
+@_inlined
+def to_earth(v: Vector, attitude: Vector) -> Vector:
+    """A vector in body axes, as north, east and down. `attitude` holds the bank, the pitch and the heading."""
+    right, down = _turned(v.y, v.z, attitude.x)
+    down, ahead = _turned(down, v.x, attitude.y)
+    north, east = _turned(ahead, right, attitude.z)
+    return Vector(north, east, down)
+
+
+@_inlined
+def to_body(v: Vector, attitude: Vector) -> Vector:
+    """The inverse of `to_earth`."""
+    ahead, right = _turned(v.x, v.y, -attitude.z)
+    down, ahead = _turned(v.z, ahead, -attitude.y)
+    right, down = _turned(right, down, -attitude.x)
+    return Vector(ahead, right, down)
+
+
+@_inlined
 def _interval(part: Record, alpha: float) -> tuple[int, float]:
     """The knot of a table that is below `alpha`, and how far past it `alpha` is, in steps."""
     place = (alpha - part.first_alpha) / part.alpha_step

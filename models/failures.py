@@ -36,6 +36,7 @@ class Failure:
 
     The first effect's severity may be one of a sweep. It then stands for those from `least` to `most`, half-way to its
     neighbours. `start_airspeed` is an equivalent airspeed to be flying when it strikes, or None for the usual one.
+    It strikes at the named `conditions`, or with none named at any.
     """
 
     name: str
@@ -45,6 +46,10 @@ class Failure:
     onset_seconds: float = 0.0
     start_airspeed: float | None = None
     note: str = ""
+    conditions: tuple[str, ...] = ()
+
+    def strikes_at(self, condition: str) -> bool:
+        return not self.conditions or condition in self.conditions
 
     @property
     def family(self) -> str:

@@ -1,4 +1,4 @@
-"""Steady flight of a healthy or damaged airframe, and the edges of where it exists."""
+"""Steady flight of a healthy or damaged airframe."""
 
 import math
 from collections.abc import Callable
@@ -11,23 +11,25 @@ from scipy.optimize import least_squares, minimize
 from intervalq.models import airframe as af
 from intervalq.models.airframe import GRAVITY, Airframe, Role
 from intervalq.models.arrays import Floats
-from intervalq.models.atmosphere import true_per_equivalent
-from intervalq.models.design.bank import Advice, Trim
+from intervalq.models.design.bank import Trim
 from intervalq.models.dynamics import evaluate
 from intervalq.models.errors import InputError
 
-# The unknowns, before the effectors' commands. The speed is a ratio to the wanted one.
-_SPEED, _ALPHA, _PITCH, _BETA, _BANK, _TURN, _COMMANDS = range(7)
+
+class Unknown:
+    """The unknowns of steady flight, before the effectors' commands. The speed is a ratio to the wanted one."""
+
+    SPEED, ALPHA, PITCH, BETA, BANK, TURN, COMMANDS = range(7)
+
+
 _ACCELERATIONS = [af.SPEED, af.ALPHA, af.Q, af.BETA, af.P, af.R]
-_PATH = 6
+PATH = len(_ACCELERATIONS)  # Where `balance` puts the flight path.
 
 MAX_SIDESLIP = math.radians(16)
 STEEPEST_DESCENT = math.radians(-10)
 STALL_MARGIN = math.radians(2)
 TRAVEL_MARGIN = 0.03  # A trim against a stop leaves nothing to control with.
 COMFORT = 0.55  # The share of an effector's half travel that a trim may use without a second thought.
-STRAIGHT_BANK = math.radians(15)
-MAX_ADVISED_BANK = math.radians(45)
 
 
 class NoTrim(InputError):
@@ -35,12 +37,13 @@ class NoTrim(InputError):
 
 
 @dataclass
-class _Search:
-    """Steady flight as equations in the unknowns above, within the bounds `low` and `high`."""
+class SteadySearch:
+    """Steady flight as equations in the unknowns, within the bounds `low` and `high`, no steeper than `steepest`."""
 
     airframe: Airframe
     altitude: float
     speed: float
+    steepest: float = STEEPEST_DESCENT
 
     def __post_init__(self) -> None:
         a = self.airframe
@@ -53,11 +56,11 @@ class _Search:
 
     def states(self, z: Floats) -> Floats:
         x = np.zeros((len(z), af.ALTITUDE + 1))
-        x[:, af.SPEED], x[:, af.ALTITUDE] = z[:, _SPEED] * self.speed, self.altitude
-        x[:, [af.ALPHA, af.PITCH, af.BETA, af.BANK]] = z[:, _ALPHA:_TURN]
-        x[:, af.P] = -z[:, _TURN] * np.sin(z[:, _PITCH])
-        x[:, af.Q] = z[:, _TURN] * np.cos(z[:, _PITCH]) * np.sin(z[:, _BANK])
-        x[:, af.R] = z[:, _TURN] * np.cos(z[:, _PITCH]) * np.cos(z[:, _BANK])
+        x[:, af.SPEED], x[:, af.ALTITUDE] = z[:, Unknown.SPEED] * self.speed, self.altitude
+        x[:, [af.ALPHA, af.PITCH, af.BETA, af.BANK]] = z[:, Unknown.ALPHA : Unknown.TURN]
+        x[:, af.P] = -z[:, Unknown.TURN] * np.sin(z[:, Unknown.PITCH])
+        x[:, af.Q] = z[:, Unknown.TURN] * np.cos(z[:, Unknown.PITCH]) * np.sin(z[:, Unknown.BANK])
+        x[:, af.R] = z[:, Unknown.TURN] * np.cos(z[:, Unknown.PITCH]) * np.cos(z[:, Unknown.BANK])
         return x
 
     def balance(self, z: Floats) -> tuple[Floats, Floats]:
@@ -66,18 +69,18 @@ class _Search:
             step = 1e-7
             rows = z + np.vstack([np.zeros(len(z)), step * np.eye(len(z))])
             x = self.states(rows)
-            out = evaluate(self.airframe, x, rows[:, _COMMANDS:])
+            out = evaluate(self.airframe, x, rows[:, Unknown.COMMANDS :])
             values = np.column_stack([out[:, _ACCELERATIONS], out[:, af.ALTITUDE] / x[:, af.SPEED]])
-            values[:, :_PATH] *= [1 / GRAVITY, self.speed / GRAVITY, 3, self.speed / GRAVITY, 3, 3]
+            values[:, :PATH] *= [1 / GRAVITY, self.speed / GRAVITY, 3, self.speed / GRAVITY, 3, 3]
             self._latest = z.tobytes(), values[0], (values[1:] - values[0]).T / step
         return self._latest[1].copy(), self._latest[2].copy()
 
     def best(self, cost: Callable[[Floats], tuple[float, Floats]], start: Floats) -> Floats | None:
         """The steady flight of least `cost`, or None if the search finds none."""
-        steady = {"fun": lambda z: self.balance(z)[0][:_PATH], "jac": lambda z: self.balance(z)[1][:_PATH]}
+        steady = {"fun": lambda z: self.balance(z)[0][:PATH], "jac": lambda z: self.balance(z)[1][:PATH]}
         descent = {
-            "fun": lambda z: self.balance(z)[0][_PATH] - math.sin(STEEPEST_DESCENT),
-            "jac": lambda z: self.balance(z)[1][_PATH],
+            "fun": lambda z: self.balance(z)[0][PATH] - math.sin(self.steepest),
+            "jac": lambda z: self.balance(z)[1][PATH],
         }
         z = minimize(
             cost,
@@ -88,18 +91,16 @@ class _Search:
             constraints=[{"type": "eq", **steady}, {"type": "ineq", **descent}],
             options={"maxiter": 80, "ftol": 1e-12},
         ).x
-        return z if np.abs(self.balance(z)[0][:_PATH]).max() < 1e-6 else None
+        return z if np.abs(self.balance(z)[0][:PATH]).max() < 1e-6 else None
 
     def nearest(self, start: Floats) -> Floats:
         """The unknowns that come nearest to steady flight."""
         bounds = (self.low - 1e-12, self.high + 1e-12)
         start = np.clip(start, self.low, self.high)
-        return least_squares(
-            lambda z: self.balance(z)[0][:_PATH], start, lambda z: self.balance(z)[1][:_PATH], bounds
-        ).x
+        return least_squares(lambda z: self.balance(z)[0][:PATH], start, lambda z: self.balance(z)[1][:PATH], bounds).x
 
     def explain(self, z: Floats) -> str:
-        left = self.balance(z)[0][:_PATH]
+        left = self.balance(z)[0][:PATH]
         what = ("drag", "lift", "pitching moment", "side force", "rolling moment", "yawing moment")
         names = ("airspeed", "angle of attack", "pitch", "sideslip", "", "turn rate", *self.airframe.effector_names)
         stopped = np.minimum(z - self.low, self.high - z) < 1e-3 * (self.high - self.low)
@@ -136,25 +137,25 @@ def trim(
         comfortable[engines] = 1 - engine_room
 
     def crowding(z: Floats) -> Floats:
-        used = (z[_COMMANDS:] - middle) / half
+        used = (z[Unknown.COMMANDS :] - middle) / half
         return working * (used - np.clip(used, -comfortable, comfortable))
 
     def cost(z: Floats, firmness: float) -> tuple[float, Floats]:
         values, slopes = search.balance(z)
-        path, uneven, over = values[_PATH] / math.radians(6), spread @ z[_COMMANDS:], crowding(z) / firmness
-        gradient = 2 * weight * (z - start) + 2 * firmness * path * slopes[_PATH] / math.radians(6)
-        gradient[_COMMANDS:] += 2 * firmness * spread.T @ uneven + 40 * over / half / firmness
+        path, uneven, over = values[PATH] / math.radians(6), spread @ z[Unknown.COMMANDS :], crowding(z) / firmness
+        gradient = 2 * weight * (z - start) + 2 * firmness * path * slopes[PATH] / math.radians(6)
+        gradient[Unknown.COMMANDS :] += 2 * firmness * spread.T @ uneven + 40 * over / half / firmness
         total = firmness * (path**2 + uneven @ uneven) + weight @ (z - start) ** 2 + 20 * over @ over
         return float(total) / firmness, gradient / firmness
 
-    search = _Search(airframe, altitude, speed)
-    held = [_SPEED, *(_COMMANDS + np.flatnonzero(roles == Role.TRIM) if usual else [])]
+    search = SteadySearch(airframe, altitude, speed)
+    held = [Unknown.SPEED, *(Unknown.COMMANDS + np.flatnonzero(roles == Role.TRIM) if usual else [])]
     search.low[held] = search.high[held] = start[held]
     firm = partial(cost, firmness=1e3)
     z = search.best(firm, start)
     final = firm
-    if usual and (z is None or crowding(z).any() or abs(search.balance(z)[0][_PATH] - usual.path) > 1e-3):
-        search, final = _Search(airframe, altitude, speed), partial(cost, firmness=1.0)
+    if usual and (z is None or crowding(z).any() or abs(search.balance(z)[0][PATH] - usual.path) > 1e-3):
+        search, final = SteadySearch(airframe, altitude, speed), partial(cost, firmness=1.0)
         z = search.best(final, start)
     if z is None:
         nearest = search.nearest(start)
@@ -162,37 +163,5 @@ def trim(
             raise NoTrim(search.explain(nearest))
     if (engines & working).any():
         # An engine that is taken for dead is still commanded like the rest, in case it is not.
-        z[_COMMANDS:][engines & ~working] = z[_COMMANDS:][engines & working].mean()
-    return Trim(search.states(z[None])[0], z[_COMMANDS:], math.asin(search.balance(z)[0][_PATH]))
-
-
-def advise(airframe: Airframe, steady: Trim) -> Advice:
-    """The edges of steady flight, by local search from the trim: each is reached by a trim that was found."""
-    x = steady.state
-    altitude, speed = x[af.ALTITUDE], x[af.SPEED]
-    start = np.array([1, *x[[af.ALPHA, af.PITCH, af.BETA, af.BANK]], x[af.R] / math.cos(x[af.PITCH]), *steady.commands])
-
-    def extreme(index: int, sign: float, bounds: dict[int, tuple[float, float]]) -> Floats | None:
-        search = _Search(airframe, altitude, speed)
-        for unknown, (low, high) in bounds.items():
-            search.low[unknown], search.high[unknown] = low, high
-
-        def cost(z: Floats) -> tuple[float, Floats]:
-            if index < 0:
-                return -search.balance(z)[0][_PATH], -search.balance(z)[1][_PATH]
-            return sign * z[index], sign * np.eye(len(z))[index]
-
-        return search.best(cost, start)
-
-    straight = {_BANK: (-STRAIGHT_BANK, STRAIGHT_BANK), _TURN: (0.0, 0.0)}
-    slowest = extreme(_SPEED, 1, {**straight, _SPEED: (0.2, 1.0)})
-    turns = [
-        extreme(_BANK, sign, {_SPEED: (1.0, 1.0), _BANK: (-MAX_ADVISED_BANK, MAX_ADVISED_BANK)}) for sign in (1, -1)
-    ]
-    climbing = extreme(-1, 1, straight)
-    best_path = steady.path if climbing is None else _Search(airframe, altitude, speed).balance(climbing)[0][_PATH]
-    return Advice(
-        min_airspeed=float((1.0 if slowest is None else slowest[_SPEED]) * speed / true_per_equivalent(altitude)),
-        max_bank=float(min(0.0 if z is None else abs(z[_BANK]) for z in turns)),
-        holds_height=bool(best_path > -1e-4),
-    )
+        z[Unknown.COMMANDS :][engines & ~working] = z[Unknown.COMMANDS :][engines & working].mean()
+    return Trim(search.states(z[None])[0], z[Unknown.COMMANDS :], math.asin(search.balance(z)[0][PATH]))

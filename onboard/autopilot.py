@@ -7,19 +7,25 @@ from typing import NamedTuple
 import numpy as np
 
 from intervalq.controllers.database import Database
-from intervalq.identification.measurement import Measurement, remoteness
+from intervalq.identification.measurement import Measurement, Position, remoteness
 from intervalq.models import airframe as af
 from intervalq.models.arrays import Floats
-from intervalq.models.design.bank import Scenario, choose_bank
+from intervalq.models.design.bank import Bank, Scenario, choose_bank, schedule_of
+from intervalq.models.design.schedule import FLAP_REACH
 from intervalq.models.design.signature import with_changes
 from intervalq.models.design.tuning import DEFAULT_TUNING, Tuning
+from intervalq.models.envelope import Aeroplane
 from intervalq.models.errors import InputError, suggest
-from intervalq.onboard.engagement import Engagement
+from intervalq.onboard.engagement import Engagement, Readings, Ready
 from intervalq.onboard.events import Event
-from intervalq.onboard.guidance import Orders
-from intervalq.onboard.laws import control_laws
+from intervalq.onboard.guidance.plan import ApproachPlan
+from intervalq.onboard.guidance.situation import Orders
+from intervalq.onboard.laws import Laws
 from intervalq.onboard.observer import Observer
+from intervalq.onboard.scheduler import Points
 from intervalq.onboard.status import Status, gravest
+
+MASS_RANGE = 3.0  # A mass that is given may be so many times lighter or heavier than the condition's.
 
 
 class Command(NamedTuple):
@@ -27,21 +33,26 @@ class Command(NamedTuple):
 
     `action` holds each effector's command, in the order of `Autopilot.effectors`: a surface's position (rad) to be
     reached by the end of the frame, or an engine's share of full thrust. `scenario` is the selected model's name, and
-    `events` are the switches and warnings that this step raised.
+    `events` are the switches, warnings and advice that this step raised. `flaps` (rad) and `gear` (1 for down) are
+    where it wants those, and `condition` names the operating point whose controllers flew.
     """
 
     action: Floats
     status: Status
     scenario: str
     events: tuple[Event, ...]
+    flaps: float
+    gear: float
+    condition: str
 
 
 class Autopilot:
     """Flies an aircraft from its sensors alone, with the controllers of a database.
 
-    Everything is loaded and compiled here, and nothing in `step`. Without a `condition`, every flight condition is made
-    ready, and the first measurement picks the nearest. `dt` is the caller's frame time, and is refused if it is not the
-    database's.
+    A flight starts at `condition`, or without one at the nearest to its first measurement, and moves over that
+    condition's schedule. Everything is loaded, checked and compiled here, and nothing in `step`. A simulation may
+    turn `preload` off, to load each controller only when it is first flown. `dt` is the caller's frame time, and is
+    refused if it is not the database's.
     """
 
     def __init__(
@@ -51,30 +62,43 @@ class Autopilot:
         *,
         dt: float | None = None,
         tuning: Tuning = DEFAULT_TUNING,
+        preload: bool = True,
     ) -> None:
-        self._tuning = tuning
-        self.bank = choose_bank(database.banks, condition)
+        self.bank, self._tuning = choose_bank(database.banks, condition), tuning
         self.dt, self.effectors = self.bank.dt, self.bank.airframe.effector_names
         if dt is not None and not math.isclose(dt, self.dt):
             raise InputError(f"These controllers run every {self.dt:g} s, not {dt:g} s. Set dt_s in the fleet file.")
-        self._banks = [self.bank] if condition else list(database.banks.values())
-        self._laws = {bank.name: control_laws(bank, database, tuning) for bank in self._banks}
+        self._starts = [self.bank] if condition else list(database.banks.values())
+        self._ready: dict[str, Ready] = {}
+        for bank in self._starts:
+            if bank.name not in self._ready:
+                ready = _make_ready(database, bank, tuning, preload)
+                self._ready |= {point.name: ready for point in ready.points.banks}
         self._rehearse()
 
-    def reset(self, commands: Sequence[float] | Floats | None = None, without: Sequence[str] = ()) -> None:
+    def reset(
+        self,
+        commands: Sequence[float] | Floats | None = None,
+        without: Sequence[str] = (),
+        condition: str | None = None,
+    ) -> None:
         """Forget the flight so far.
 
         `commands` are what the effectors hold now, by default the healthy trim's. The scenarios named in `without` will
-        not be selected, which shows how a failure fares that nobody modelled.
+        not be selected, which shows how a failure fares that nobody modelled. `condition` starts this flight at
+        another point of the schedule.
         """
+        banks = {bank.name: bank for ready in self._ready.values() for bank in ready.points.banks}
+        self._choices = self._starts if condition is None else [choose_bank(banks, condition)]
         self._start = None if commands is None else self._checked(commands)
-        self._ruled_out = tuple(without)
+        self.bank, self._ruled_out = self._choices[0], tuple(without)
         self._flight: Engagement | None = None
         self._held: str | None = None
+        self._time: float | None = None
 
     def hold(self, scenario: str | None) -> None:
         """Fly this scenario's controllers whatever the estimate says, or with None let the selector choose again."""
-        banks = [self.bank] if self._flight else self._banks
+        banks = [self.bank] if self._flight else self._choices
         if scenario is not None and not any(scenario in bank.names for bank in banks):
             raise InputError(f'There is no scenario "{scenario}". {suggest(scenario, self.bank.names)}')
         self._held = scenario
@@ -83,13 +107,23 @@ class Autopilot:
 
     @property
     def scenario(self) -> Scenario:
-        """The selected model, with its advice."""
+        """The selected model at the present operating point, with its advice."""
         return self._flight.scenario if self._flight else self.bank.scenarios[0]
 
     @property
+    def plan(self) -> ApproachPlan | None:
+        """The flaps and the airspeed that the selected model would land with, or None if no point is near the ground."""
+        return self._engaged.plan
+
+    @property
+    def mass(self) -> float:
+        """The mass as it was given or is estimated."""
+        return self._engaged.mass
+
+    @property
     def airframe(self) -> af.Airframe:
-        """The aircraft as it has been identified, for `trim` and `linearize`."""
-        return with_changes(self.bank.airframe, self.observer.selector.change)
+        """The aircraft as it has been identified at the present operating point, for `trim` and `linearize`."""
+        return with_changes(self.bank.airframe.with_mass(self.mass), self.observer.selector.change)
 
     @property
     def action(self) -> Floats:
@@ -116,7 +150,13 @@ class Autopilot:
         airspeed: float | None = None,
         heading: float | None = None,
         altitude: float | None = None,
+        runway: float | None = None,
         applied: Sequence[float] | Floats | None = None,
+        time: float | None = None,
+        mass: float | None = None,
+        flaps: float | None = None,
+        gear: float | None = None,
+        position: Position | Sequence[float] | None = None,
     ) -> Command:
         """Take in one frame's measurement, and command the next frame.
 
@@ -125,25 +165,62 @@ class Autopilot:
         bank, path
             The bank and flight path angles to fly. `heading` and `altitude`, where given, are held in their place.
         airspeed
-            The equivalent airspeed to fly, by default the trim's. A failure may raise it.
+            The equivalent airspeed to fly, by default the operating point's. A failure may raise it.
+        runway
+            Land on the runway with this heading, in place of all those commands. It needs `position`.
         applied
             What the effectors were really given for the past frame, where that was not the last action.
+        time
+            When the measurement was taken, in seconds on any clock. Without it, each step is a frame after the last.
+        mass
+            The aircraft's mass. Without it, that is estimated.
+        flaps, gear
+            The flaps' angle, and the gear from 0 to 1 for down. Without them, they are taken to follow the commands.
+        position
+            Where the aircraft is from the runway's threshold.
         """
         z = np.array(measurement, dtype=float)
         if z.shape != (len(Measurement._fields),):
             raise InputError(
                 f"A measurement has the shape {z.shape}. Give these numbers: {', '.join(Measurement._fields)}."
             )
-        if not math.isfinite(bank + path + (airspeed or 0) + (heading or 0) + (altitude or 0)):
-            raise InputError("A command of bank, path, airspeed, heading or altitude is not finite. Give a number.")
+        numbers = bank, path, airspeed, heading, altitude, runway, time, mass, flaps, gear
+        if not math.isfinite(sum(filter(None, numbers))):
+            raise InputError("A command, the time, the mass, the flaps or the gear is not finite. Give a number.")
+        self._check_ranges(mass, flaps, gear)
+        place = None if position is None else Position(*map(float, position))
         flight = self._flight
+        if runway is not None and not (flight and flight.guidance.landing) and not _is_fixed(place, z):
+            raise InputError("A landing starts from a known position and heading. Give both, with no NaN.")
+        readings = Readings(z, self._interval(time), mass, flaps, gear, place)
         if flight is None:
-            flight = self._engage(z)
+            flight = self._engage(readings)
         else:
-            flight.observe(z[:-1], None if applied is None else self._checked(applied))
-        turn = None if heading is None else float(heading - z[-1])
-        status = gravest(flight.command(Orders(float(bank), float(path), airspeed, turn, altitude)))
-        return Command(flight.action.copy(), status, flight.scenario.name, flight.announcer.take())
+            flight.observe(readings, None if applied is None else self._checked(applied))
+        self._time = time
+        status = gravest(flight.command(Orders(float(bank), float(path), airspeed, heading, altitude, runway)))
+        self.bank, levers, events = flight.bank, flight.guidance.levers, flight.announcer.take()
+        return Command(
+            flight.action.copy(), status, flight.scenario.name, events, levers.flaps, levers.gear, self.bank.name
+        )
+
+    def _interval(self, time: float | None) -> float:
+        if time is None or self._time is None:
+            return self.dt
+        if not time > self._time:
+            raise InputError(
+                f"The time went from {self._time:g} s to {time:g} s. Give each measurement once, in order."
+            )
+        return float(time - self._time)
+
+    def _check_ranges(self, mass: float | None, flaps: float | None, gear: float | None) -> None:
+        usual = self.bank.airframe.mass
+        if mass is not None and not usual / MASS_RANGE < mass < usual * MASS_RANGE:
+            raise InputError(f"The mass is {mass:g}, and this aircraft's is about {usual:.3g} kg. Give it in kg.")
+        if flaps is not None and not abs(flaps) <= math.pi / 2:
+            raise InputError(f"The flaps are at {flaps:g}. Give their angle in radians.")
+        if gear is not None and not 0 <= gear <= 1:
+            raise InputError(f"The gear is at {gear:g}. Give 0 for up, 1 for down, or a share between.")
 
     def _checked(self, commands: Sequence[float] | Floats) -> Floats:
         values = np.array(commands, dtype=float)
@@ -151,12 +228,14 @@ class Autopilot:
             raise InputError(f"Give one finite command for each of: {', '.join(self.effectors)}.")
         return values
 
-    def _engage(self, z: Floats) -> Engagement:
-        banks = [bank for bank in self._banks if self._held is None or self._held in bank.names]
-        where = [af.SPEED, af.ALTITUDE]
-        self.bank = bank = min(banks, key=lambda bank: remoteness(*z[where].tolist(), *bank.trim.state[where]))
-        action = np.array(bank.trim.commands) if self._start is None else self._start
-        self._flight = flight = Engagement(bank, self._laws[bank.name], self._tuning, z[:-1], action)
+    def _engage(self, first: Readings) -> Engagement:
+        def away(bank: Bank) -> float:
+            flaps = 0.0 if first.flaps is None else abs(first.flaps - bank.airframe.flap_angle) / FLAP_REACH
+            return flaps + remoteness(*first.z[[af.SPEED, af.ALTITUDE]], *bank.trim.state[[af.SPEED, af.ALTITUDE]])
+
+        self.bank = bank = min((each for each in self._choices if self._held in (None, *each.names)), key=away)
+        action, ready = np.array(bank.trim.commands) if self._start is None else self._start, self._ready[bank.name]
+        self._flight = flight = Engagement(ready, ready.points.banks.index(bank), self._tuning, first, action)
         flight.observer.selector.rule_out(self._ruled_out)
         self.hold(self._held)
         return flight
@@ -164,7 +243,19 @@ class Autopilot:
     def _rehearse(self) -> None:
         """Run every path once, so that no kernel is compiled or read from disk in flight."""
         self.reset()
-        x = self.bank.trim.state
-        for _ in range(3):
-            self.step(Measurement(*x))
+        level = Measurement(*self.bank.trim.state, heading=0.0)
+        for runway in None, None, 0.0:
+            self.step(level, runway=runway, position=Position(-1e6, 0.0, level.altitude))
         self.reset()
+
+
+def _is_fixed(position: Position | None, z: Floats) -> bool:
+    return position is not None and math.isfinite(sum(position) + Measurement(*z).heading)
+
+
+def _make_ready(database: Database, bank: Bank, tuning: Tuning, preload: bool) -> Ready:
+    banks = schedule_of(database.banks, bank)
+    laws, mass = tuple(Laws(point, database, tuning) for point in banks), banks[0].airframe.mass
+    for each in laws if preload else ():
+        each.make_all()
+    return Ready(Points(banks), laws, Aeroplane([airframe.with_mass(mass) for airframe in banks[0].aircraft]), mass)

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from intervalq.identification.online.belief import Belief
+from intervalq.models.airframe import PITCH
 from intervalq.models.arrays import Floats, Integers, Phasors, Record, Records, fields
 from intervalq.models.design.bank import Goals
 from intervalq.models.design.filter_model import GUSTS, MASS
-from intervalq.models.design.setpoint import Flying, Steady, aim, unmodelled
+from intervalq.models.design.setpoint import PATH_GOAL, Flying, Steady, aim, unmodelled
 from intervalq.models.kernels import in_place, kernel
 from intervalq.models.problem import DEVIATIONS, MAX_ACTIONS, MAX_STATES
 from intervalq.models.wind import LINEAR_GUSTS
@@ -39,6 +40,7 @@ class Wiring(NamedTuple):
     """`reader` takes the effectors' departures from `trim` to the channels, and `slots` are the channels' first states.
 
     `dynamics` is the design model's `[A B]`, and `phasors` are its pair's response to each effector's probe.
+    An axis `can_trade` speed for path if it has a surface to pitch with.
     """
 
     trim: Floats
@@ -51,6 +53,7 @@ class Wiring(NamedTuple):
     dt: float
     smoothing_frames: float
     first_passes: int
+    can_trade: bool
 
 
 @in_place
@@ -80,6 +83,18 @@ def _locate(c: Record, wiring: Wiring, s: Steady, belief: Belief) -> None:
         c.now[m + j] = c.state[start]
 
 
+@in_place
+def _trade(s: Steady, offset: Floats, goals: Goals, target: Floats) -> None:
+    """Pitch to the path that the thrust cannot hold. That is steady but for the speed, which is left to change."""
+    for g, output in enumerate(s.outputs):
+        if output == PATH_GOAL:
+            short = goals.path - offset[len(s.rows) + g]
+            for i in range(len(target)):
+                short -= s.sums[g, i] * target[i]
+            for i, row in enumerate(s.rows):
+                target[i] += goals.trade * short * (row == PITCH)
+
+
 @kernel
 def propose(c: Record, wiring: Wiring, s: Steady, belief: Belief, goals: Goals, probe: Probe) -> None:
     """Find where the set point should move."""
@@ -94,6 +109,8 @@ def propose(c: Record, wiring: Wiring, s: Steady, belief: Belief, goals: Goals, 
         for i in range(m + len(s.outputs)):
             c.offset[i] += (c.missed[i] - c.offset[i]) / (1.0 if c.fresh else wiring.smoothing_frames)
         aim(s, c.offset[:], goals, target)
+    if wiring.can_trade:
+        _trade(s, c.offset[:], goals, target)
     unmodelled(s, belief.body, flying, belief.x[GUSTS:MASS], now, c.missed[:])
 
     c.wanted_level, c.fresh = probe.level, False

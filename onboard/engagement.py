@@ -1,65 +1,166 @@
 """The autopilot's state through one flight, and the work of one step."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
+from intervalq.identification.measurement import Measurement, Position
 from intervalq.identification.online import screening
-from intervalq.identification.online.belief import belief
+from intervalq.identification.online.belief import Belief, belief
+from intervalq.identification.online.ekf import Frame
 from intervalq.models import airframe as af
 from intervalq.models.arrays import Floats
-from intervalq.models.atmosphere import true_per_equivalent
-from intervalq.models.design.bank import LONGITUDINAL, Bank, Goals
+from intervalq.models.atmosphere import CEILING, true_per_equivalent
+from intervalq.models.design.bank import LONGITUDINAL, Goals
+from intervalq.models.design.filter_model import LATENCY, MASS
+from intervalq.models.design.schedule import OperatingPoint
 from intervalq.models.design.tuning import Tuning
+from intervalq.models.envelope import Aeroplane, Setting, moved_towards
 from intervalq.models.failures import SENSORS
+from intervalq.models.wind import FORWARD_GUST
 from intervalq.onboard.events import Announcer, Cause
-from intervalq.onboard.guidance import Guidance, Orders
-from intervalq.onboard.laws import ControlLaw
+from intervalq.onboard.guidance import Guidance
+from intervalq.onboard.guidance.plan import ApproachPlan, plan_approach
+from intervalq.onboard.guidance.situation import Orders, Situation
+from intervalq.onboard.laws import ControlLaw, Laws
 from intervalq.onboard.observer import Observer
 from intervalq.onboard.probe import Probe, finish, new_probe
+from intervalq.onboard.scheduler import Points, Scheduler
 from intervalq.onboard.status import Status
 
 _FAULTS = {screening.MISSING: Cause.MISSING, screening.FROZEN: Cause.FROZEN, screening.WRONG: Cause.DISAGREES}
+_HEADING = Measurement._fields.index("heading")
+
+
+class Ready(NamedTuple):
+    """A schedule that is ready to fly: its points, their laws, and its aircraft at the `mass` of its first point."""
+
+    points: Points
+    laws: tuple[Laws, ...]
+    aeroplane: Aeroplane
+    mass: float
+
+
+class Readings(NamedTuple):
+    """A measurement `z`, `interval` seconds after the last, with whatever else is known of the aircraft."""
+
+    z: Floats
+    interval: float
+    mass: float | None
+    flaps: float | None
+    gear: float | None
+    position: Position | None
 
 
 class Engagement:
-    """Starts from the readings `z`, with the effectors at `action`. `laws` are those of the bank's scenarios."""
+    """Starts from its `first` readings near one `point` of a schedule, with the effectors at `action`."""
 
-    def __init__(self, bank: Bank, laws: list[ControlLaw], tuning: Tuning, z: Floats, action: Floats) -> None:
-        self.bank, self.action, self._laws, self._steering = bank, action, laws, tuning.steering
-        self.observer, self.announcer = Observer(bank, tuning, z, action), Announcer(tuning.integrity.quiet_seconds)
-        speed, bank_angle, height = self.observer.filter.x[[af.SPEED, af.BANK, af.ALTITUDE]].tolist()
-        self._guidance = Guidance(bank, tuning.commanding, speed / true_per_equivalent(height), bank_angle)
-        self._probe, self._covered, self._overridden = new_probe(bank.airframe), False, False
-        self._hand_over(0)
+    def __init__(self, ready: Ready, point: int, tuning: Tuning, first: Readings, action: Floats) -> None:
+        self._ready, self._tuning, self.action, self._readings = ready, tuning, action, first
+        self.bank, self.scheduler = ready.points.banks[point], Scheduler(ready.points, point, tuning.scheduling)
+        levers = Setting(self.bank.airframe.flap_angle, float(self.bank.airframe.gear_down))
+        self.setting = self._setting(first, levers, levers)
+        self.observer = Observer(ready.aeroplane, self.bank, tuning, self._frame(first))
+        self.observer.filter.x[MASS] = self.bank.airframe.mass / ready.mass - 1
+        self.announcer, self._probe = Announcer(tuning.integrity.quiet_seconds), new_probe(self.bank.airframe)
+        self._covered, self._reasons = False, set[Status]()
+        self.selected, self.scenario = 0, self.bank.scenarios[0]
+        self._hand_over()
+        self._follow_schedule()
+        self.guidance = Guidance(self.bank, tuning, self.announcer, self._situation(self._belief()))
 
-    def observe(self, z: Floats, applied: Floats | None) -> None:
+    @property
+    def mass(self) -> float:
+        return self._ready.mass * (1 + self.observer.filter.x.item(MASS))
+
+    @property
+    def plan(self) -> ApproachPlan | None:
+        """How the selected model would land."""
+        return plan_approach(self._ready.points, self.selected, self.mass, self.setting.flaps, self._tuning.approaching)
+
+    def observe(self, readings: Readings, applied: Floats | None) -> None:
         """Take in the readings that follow `action`, or whatever was `applied` in its place."""
-        self._overridden = applied is not None and not np.array_equal(applied, self.action)
-        self.action = self.action if applied is None else applied
-        self.announcer.time = round(self.announcer.time + self.bank.dt, 6)
-        self.observer.step(z, self.action)
+        self._reasons, self._readings = set(), readings
+        if applied is not None and not np.array_equal(applied, self.action):
+            self.action = applied
+            self._reasons.add(Status.OVERRIDDEN)
+        if abs(readings.interval / self.bank.dt - 1) > self._tuning.integrity.on_time:
+            self._reasons.add(Status.TIMING)
+            self._covered = False
+            for pilot in self._law.pilots.values():
+                pilot.skip()
+        self.announcer.time = round(self.announcer.time + readings.interval, 6)
+        self.setting = self._setting(readings, self.setting, self.guidance.levers)
+        if readings.mass is not None:
+            self.observer.filter.know_mass(readings.mass / self._ready.mass)
+        self.observer.step(self._frame(readings))
 
     def command(self, orders: Orders) -> set[Status]:
         """Set `action`, and return the reasons against certifying it."""
-        reasons = self._take_stock()
-        ekf, law = self.observer.filter, self._law
-        if law.stall and law.stall.watch(ekf.sight.expected[af.ALPHA]):
-            orders = orders._replace(bank=0.0, turn=None)
+        reasons = self._reasons | self._take_stock()
+        known = self._belief()
+        now = self._situation(known)
+        if now.stalled:
             reasons.add(Status.STALL)
-        speed, height = ekf.x[af.SPEED].item(), ekf.x[af.ALTITUDE].item()
-        reasons |= self._fly(self._guidance.follow(orders, law, bool(self.selected), speed, height))
+        goals = self.guidance.follow(orders, now)
+        if goals.trade:  # The path is then taken up at once, whatever the certificate allows.
+            reasons.add(Status.SET_POINT)
+            self._covered = False
+        reasons |= self._fly(known, goals)
         self._covered = not reasons
         return reasons
 
-    def _fly(self, goals: Goals) -> set[Status]:
-        """Set `action`, and return the controllers' reasons against certifying it."""
-        ekf, law, warn, (phase, turn, level) = self.observer.filter, self._law, self.announcer.warn, self._probe
-        wanted, most = (
-            1.0 if self.observer.identifying else self._steering.resting_probe,
-            1 / self._steering.probe_frames,
+    def _setting(self, readings: Readings, before: Setting, levers: Setting) -> Setting:
+        """The flaps and the gear as they are given, or else as they would have followed the levers."""
+        flaps, gear, _ = moved_towards(before, levers, self.bank.airframe, readings.interval)
+        height = readings.position.height if readings.position else math.inf
+        flaps, gear = (
+            flaps if readings.flaps is None else readings.flaps,
+            gear if readings.gear is None else readings.gear,
         )
+        return Setting(flaps, gear, height if math.isfinite(height) else math.inf)
+
+    def _frame(self, readings: Readings) -> Frame:
+        return Frame(readings.z[:_HEADING], self.action, readings.interval, self.setting)
+
+    def _belief(self) -> Belief:
+        return belief(self.observer.filter, self.observer.selector.change)
+
+    def _situation(self, known: Belief) -> Situation:
+        ekf, law, readings, x, mass = self.observer.filter, self._law, self._readings, known.x, self.mass
+        speed, altitude = x.item(af.SPEED), min(x.item(af.ALTITUDE), CEILING)
+        per_equivalent, flaps = true_per_equivalent(altitude), self.setting.flaps
+        return Situation(
+            interval=readings.interval,
+            law=law,
+            points=self._ready.points,
+            scenario=self.selected,
+            stalled=bool(law.stall and law.stall.watch(ekf.sight.expected[af.ALPHA])),
+            mass=mass,
+            speed=speed,
+            altitude=altitude,
+            bank_angle=x.item(af.BANK),
+            heading=readings.z.item(_HEADING),
+            airspeed=speed / per_equivalent,
+            usual_airspeed=self._usual_airspeed,
+            least_airspeed=self._least_airspeed * math.sqrt(mass),
+            greatest_airspeed=ekf.aeroplane.fastest(altitude, flaps) / per_equivalent,
+            setting=self.setting,
+            position=readings.position,
+            x=x,
+            z=readings.z,
+            latency=x.item(LATENCY),
+            gust=math.sqrt(ekf.process.gust_variance.item(FORWARD_GUST)),
+        )
+
+    def _fly(self, known: Belief, goals: Goals) -> set[Status]:
+        """Set `action`, and return the controllers' reasons against certifying it."""
+        law, warn, steering, (phase, turn, level) = self._law, self.announcer.warn, self._tuning.steering, self._probe
+        wanted, most = 1.0 if self.observer.identifying else steering.resting_probe, 1 / steering.probe_frames
         self._probe = probe = Probe(phase, turn, level + min(max(wanted - level, -most), most))
-        commands, known = law.trim.commands.copy(), belief(ekf, self.observer.selector.change)
-        reasons: set[Status] = set()
+        reasons = {Status.SET_POINT} if law.datum.follow(law.pilots[LONGITUDINAL].point, self.bank.dt) else set()
+        commands = law.datum.commands.copy()
         for name, pilot in law.pilots.items():
             reasons |= pilot.step(known, goals, probe, self._covered, commands)
             if pilot.inverted:
@@ -68,36 +169,53 @@ class Engagement:
                 warn(Cause.STRAYED, name)
         if law.stall and law.stall.active:
             warn(Cause.STALLED)
-            law.stall.step(ekf.sight.expected[af.ALPHA], known.x[af.Q], known.x[af.PITCH], commands)
+            law.stall.step(self.observer.filter.sight.expected[af.ALPHA], known.x[af.Q], known.x[af.PITCH], commands)
             law.pilots[LONGITUDINAL].engage()
-        finish(commands, probe, law.idle_probe, ekf.actuators, self.bank.dt)
+        finish(commands, probe, law.idle_probe, known.actuators, self.bank.dt)
         self.action = commands
         return reasons
 
-    def _hand_over(self, index: int) -> None:
-        self.selected, self.scenario, self._law = index, self.bank.scenarios[index], self._laws[index]
+    def _hand_over(self) -> None:
+        self.scenario, trim = self.bank.scenarios[self.selected], self.bank.trim.state
+        self._law: ControlLaw = self._ready.laws[self.scheduler.point][self.selected]
+        self._usual_airspeed = float(trim[af.SPEED] / true_per_equivalent(trim[af.ALTITUDE]))
+        self._least_airspeed = self.scheduler.least_airspeed(self.selected)
         self._law.engage()
+
+    def _follow_schedule(self) -> None:
+        """The selector picks the failure and the scheduler the point, and neither resets the other."""
+        observer, scheduler, x = self.observer, self.scheduler, self.observer.filter.x
+        now = OperatingPoint(min(x.item(af.ALTITUDE), CEILING), x.item(af.SPEED), self.setting.flaps)
+        if moved := scheduler.follow(now, observer.selector.selected):
+            observer.move(scheduler, moved)
+            self._least_airspeed = scheduler.least_airspeed(observer.selector.selected)
+        bank = self._ready.points.banks[scheduler.point]
+        if bank is not self.bank:
+            observer.scale_to(bank)
+        if bank is not self.bank or observer.selector.selected != self.selected:
+            self.bank, self.selected = bank, observer.selector.selected
+            self._hand_over()
 
     def _take_stock(self) -> set[Status]:
         """Act on what the observer has found, and return the reasons that it gives against certifying."""
         observer, selector, announcer, reasons = self.observer, self.observer.selector, self.announcer, set()
         if observer.filter.alarmed:
             announcer.warn(Cause.ALARM)
-        if selector.selected != self.selected:
-            self._hand_over(selector.selected)
+        switches = selector.selected != self.selected
+        self._follow_schedule()
+        if switches:
             cause = Cause.FITS_BETTER if selector.held is None else Cause.HELD
-            announcer.say(cause, self.scenario.name, scenario=self.scenario, lead=selector.won_by)
+            announcer.say(cause, self.scenario.name, scenario=self.scenario, lead=selector.won_by, plan=self.plan)
         if selector.unknown:
             announcer.warn(Cause.NO_MODEL)
         if selector.unknown or self._law.borrowed:
             reasons.add(Status.UNKNOWN)
-        for sensor in observer.filter.health.nonzero()[0]:
-            announcer.warn(_FAULTS[observer.filter.health[sensor]], SENSORS[sensor])
-            reasons.add(Status.SENSOR_FAULT)
+        for name, health in zip(SENSORS, observer.filter.health.tolist(), strict=True):
+            if health in _FAULTS:
+                announcer.warn(_FAULTS[health], name)
+                reasons.add(Status.SENSOR_FAULT)
         if observer.doubted or observer.filter.discarded:
             reasons.add(Status.SENSOR_FAULT)
         if observer.identifying or selector.lead < 0:
             reasons.add(Status.IDENTIFYING)
-        if self._overridden:
-            reasons.add(Status.OVERRIDDEN)
         return reasons

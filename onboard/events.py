@@ -18,6 +18,8 @@ class Kind(StrEnum):
     UNKNOWN = "unknown"
     SENSOR = "sensor"
     STALL = "stall"
+    LIMIT = "limit"
+    ADVICE = "advice"
 
 
 class Cause(Enum):
@@ -35,12 +37,18 @@ class Cause(Enum):
     FROZEN = auto()
     DISAGREES = auto()
     STALLED = auto()
+    TOO_SLOW = auto()
+    TOO_FAST = auto()
+    TOO_STEEP = auto()
+    OUT_OF_REACH = auto()
+    PLAN = auto()
+    GOING_ROUND = auto()
 
 
 class Event(NamedTuple):
     """A switch or a warning, `time` seconds after the first step.
 
-    `subject` names the scenario, the axis or the sensor. `figures` are in SI units and radians.
+    `subject` names the scenario, the axis, the sensor or the command. `figures` are in SI units and radians.
     """
 
     time: float
@@ -74,7 +82,26 @@ def _switch(event: Event) -> str:
         knots, degrees = math.ceil(advice.min_airspeed / KNOT), math.floor(round(math.degrees(advice.max_bank), 6))
         holds = "can" if advice.holds_height else "cannot"
         can = f"it trims above {knots} kt, and within {degrees} deg of bank. It {holds} hold its height"
-    return f"{scenario.name}: {can}. Selected because {why}."
+    plan = f" {_plan(event)}" if event.figures["plan"] else ""
+    return f"{scenario.name}: {can}. Selected because {why}.{plan}"
+
+
+def _plan(event: Event) -> str:
+    plan = event.figures["plan"]
+    flaps = f"flaps {math.degrees(plan.flaps):.0f}" if plan.flaps else "flaps up"
+    doubt = "" if plan.margins else ", which leaves less than the usual margins"
+    return f"Land with {flaps} at {math.ceil(plan.airspeed / KNOT)} kt{doubt}."
+
+
+def _held_back(why: str) -> Callable[[Event], str]:
+    def wording(event: Event) -> str:
+        wanted, flown = (
+            f"{value / KNOT:.0f} kt" if event.subject == "airspeed" else f"{math.degrees(value):.1f} deg"
+            for value in (event.figures["wanted"], event.figures["flown"])
+        )
+        return f"The {event.subject} is held at {flown}, not {wanted}: {why.format(**event.figures)}."
+
+    return wording
 
 
 _WORDING: dict[Cause, tuple[Kind, str | Callable[[Event], str]]] = {
@@ -94,6 +121,12 @@ _WORDING: dict[Cause, tuple[Kind, str | Callable[[Event], str]]] = {
     Cause.FROZEN: (Kind.SENSOR, "The {} sensor is frozen, and is not being used."),
     Cause.DISAGREES: (Kind.SENSOR, "The {} sensor disagrees with the others, and is not being used."),
     Cause.STALLED: (Kind.STALL, "The angle of attack is past its limit: recovering, wings level at full thrust."),
+    Cause.TOO_SLOW: (Kind.LIMIT, _held_back("any slower is too near a stall or a loss of control")),
+    Cause.TOO_FAST: (Kind.LIMIT, _held_back("any faster is too near an overspeed")),
+    Cause.TOO_STEEP: (Kind.LIMIT, _held_back("that is the most that is safe for this aircraft")),
+    Cause.OUT_OF_REACH: (Kind.LIMIT, _held_back("the {limit} is at the end of its range")),
+    Cause.PLAN: (Kind.ADVICE, _plan),
+    Cause.GOING_ROUND: (Kind.ADVICE, "It cannot join the glide path from here, and flies out to try again."),
 }
 
 

@@ -63,8 +63,12 @@ class Monitor:
         )
         self.reset()
 
-    def reset(self) -> None:
+    def skip(self) -> None:
+        """Leave out the frame that has just passed, which was not of the model's length."""
         self._window.inputs[:] = math.nan
+
+    def reset(self) -> None:
+        self.skip()
         self._window.errors[:] = self._window.covariances[:] = 0
 
     def step(self, course: Record, x: Floats, corrections: Floats, state: Floats) -> tuple[bool, bool]:

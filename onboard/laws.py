@@ -6,6 +6,7 @@ import numpy as np
 
 from intervalq.controllers.cells.controller import CellController
 from intervalq.controllers.database import Database
+from intervalq.controllers.database.entries import problem_of
 from intervalq.controllers.linear.controller import LinearController
 from intervalq.models import airframe as af
 from intervalq.models.arrays import Floats
@@ -14,7 +15,9 @@ from intervalq.models.design.bank import AXES, LATERAL, LONGITUDINAL, STALL, Adv
 from intervalq.models.design.ties import own_faults, scenario_faults
 from intervalq.models.design.tuning import Tuning
 from intervalq.models.errors import InputError
+from intervalq.models.failures import damage
 from intervalq.onboard.axis import AxisPilot
+from intervalq.onboard.datum import Datum
 from intervalq.onboard.stall import StallPilot
 
 
@@ -28,6 +31,7 @@ class ControlLaw:
 
     pilots: dict[str, AxisPilot]
     trim: Trim
+    datum: Datum
     speed: float
     airspeed: float
     advice: Advice
@@ -37,6 +41,7 @@ class ControlLaw:
 
     def engage(self) -> None:
         """Take over from another law at the next step."""
+        self.datum.engage()
         for pilot in self.pilots.values():
             pilot.engage()
         if self.stall:
@@ -48,52 +53,65 @@ class ControlLaw:
         return lateral.set_point("bank") - speed * float(self.trim.state[af.R] + lateral.set_point("r")) / af.GRAVITY
 
 
-def control_laws(bank: Bank, database: Database, tuning: Tuning) -> list[ControlLaw]:
-    """One for each scenario of the bank, in its order."""
-    _refuse(own_faults(bank), database)
-    own = {i: law for i in range(len(bank.scenarios)) if (law := _own_law(bank, i, database, tuning))}
-    if 0 not in own:
-        raise InputError(
-            f'{database.path}: "{bank.name}" has no controllers for the healthy aircraft. Synthesize it again.'
+class Laws:
+    """The law of each scenario of a bank, by the scenario's number. Each is made when it is first asked for."""
+
+    def __init__(self, bank: Bank, database: Database, tuning: Tuning) -> None:
+        self._bank, self._database, self._tuning = bank, database, tuning
+        self._refuse(own_faults(bank, database.banks))
+        self._made: dict[int, ControlLaw] = {}
+        self._own = [i for i, scenario in enumerate(bank.scenarios) if self._has_controllers(scenario)]
+        if 0 not in self._own:
+            raise InputError(f'{database.path}: "{bank.name}" has no controllers for the healthy aircraft. Train them.')
+
+    def __getitem__(self, index: int) -> ControlLaw:
+        if index not in self._made:
+            self._made[index] = self._own_law(index) if index in self._own else self._borrowed(index)
+        return self._made[index]
+
+    def make_all(self) -> None:
+        for index in range(len(self._bank.scenarios)):
+            self[index]
+
+    def _has_controllers(self, scenario: Scenario) -> bool:
+        named = all(scenario.controllers.get(axis) in self._database.controllers for axis in AXES)
+        return named and scenario.trim is not None and scenario.advice is not None
+
+    def _refuse(self, faults: list[str]) -> None:
+        if faults:
+            raise InputError(f"{self._database.path}: {faults[0]}. It is not flown. Synthesize the database again.")
+
+    def _borrowed(self, index: int) -> ControlLaw:
+        scaled = self._bank.signatures / self._bank.tolerance
+        return replace(self[min(self._own, key=lambda i: np.linalg.norm(scaled[i] - scaled[index]))], borrowed=True)
+
+    def _own_law(self, index: int) -> ControlLaw:
+        bank, scenario, steering = self._bank, self._bank.scenarios[index], self._tuning.steering
+        assert scenario.trim and scenario.advice
+        found = {axis: self._database.controllers[scenario.controllers[axis]] for axis in AXES}
+        self._refuse(scenario_faults(bank, index, {axis: problem_of(each) for axis, each in found.items()}))
+        controllers = {axis: each for axis, each in found.items() if isinstance(each, LinearController)}
+        speed, altitude = scenario.trim.state[[af.SPEED, af.ALTITUDE]].tolist()
+        used = np.vstack([axis.patterns for axis in scenario.axes.values()]).any(axis=0)
+        pitch, stall = controllers[LONGITUDINAL].problem, self._stall_controller(scenario)
+        highest_alpha = float(scenario.trim.state[af.ALPHA] + pitch.states.high[pitch.states.names.index("alpha")])
+        datum = Datum(damage(bank.airframe, scenario.failure), scenario, pitch, steering)
+        return ControlLaw(
+            pilots={
+                axis: AxisPilot(bank, scenario, axis, each, datum.commands, self._tuning)
+                for axis, each in controllers.items()
+            },
+            trim=scenario.trim,
+            datum=datum,
+            speed=speed,
+            airspeed=speed / true_per_equivalent(altitude),
+            advice=scenario.advice,
+            idle_probe=np.where(used, 0.0, bank.assumptions.probe),
+            stall=StallPilot(stall, bank.airframe, highest_alpha, steering.recovered, bank.dt) if stall else None,
         )
-    scaled = bank.signatures / bank.tolerance
 
-    def borrow(index: int) -> ControlLaw:
-        return replace(own[min(own, key=lambda i: np.linalg.norm(scaled[i] - scaled[index]))], borrowed=True)
-
-    return [own.get(i) or borrow(i) for i in range(len(bank.scenarios))]
-
-
-def _refuse(faults: list[str], database: Database) -> None:
-    if faults:
-        raise InputError(f"{database.path}: {faults[0]}. It is not flown. Synthesize the database again.")
-
-
-def _own_law(bank: Bank, index: int, database: Database, tuning: Tuning) -> ControlLaw | None:
-    scenario = bank.scenarios[index]
-    found = {axis: database.controllers.get(scenario.controllers.get(axis, "")) for axis in AXES}
-    controllers = {axis: each for axis, each in found.items() if isinstance(each, LinearController)}
-    if scenario.trim is None or scenario.advice is None or len(controllers) < len(AXES):
-        return None
-    _refuse(scenario_faults(bank, index, {axis: each.problem for axis, each in controllers.items()}), database)
-    speed, altitude = scenario.trim.state[[af.SPEED, af.ALTITUDE]].tolist()
-    used = np.vstack([axis.patterns for axis in scenario.axes.values()]).any(axis=0)
-    states = controllers[LONGITUDINAL].problem.states
-    highest_alpha = float(scenario.trim.state[af.ALPHA] + states.high[states.names.index("alpha")])
-    stall = _stall_controller(bank, scenario, database)
-    return ControlLaw(
-        pilots={axis: AxisPilot(bank, scenario, axis, each, tuning) for axis, each in controllers.items()},
-        trim=scenario.trim,
-        speed=speed,
-        airspeed=speed / true_per_equivalent(altitude),
-        advice=scenario.advice,
-        idle_probe=np.where(used, 0.0, bank.assumptions.probe),
-        stall=StallPilot(stall, bank.airframe, highest_alpha, tuning.steering.recovered, bank.dt) if stall else None,
-    )
-
-
-def _stall_controller(bank: Bank, scenario: Scenario, database: Database) -> CellController | None:
-    """The scenario's own, or else that of another severity of the same failure."""
-    family = (other for other in bank.scenarios if other.failure.family == scenario.failure.family)
-    found = (database.controllers.get(other.controllers.get(STALL, "")) for other in (scenario, *family))
-    return next((controller for controller in found if isinstance(controller, CellController)), None)
+    def _stall_controller(self, scenario: Scenario) -> CellController | None:
+        """The scenario's own, or else that of another severity of the same failure."""
+        family = (other for other in self._bank.scenarios if other.failure.family == scenario.failure.family)
+        found = (self._database.controllers.get(other.controllers.get(STALL, "")) for other in (scenario, *family))
+        return next((controller for controller in found if isinstance(controller, CellController)), None)

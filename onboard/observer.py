@@ -6,14 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from intervalq.identification.online.cusum import NONE, Cusums
-from intervalq.identification.online.ekf import AircraftFilter
+from intervalq.identification.online.ekf import AircraftFilter, Frame
 from intervalq.models import airframe as af
 from intervalq.models.arrays import Floats
 from intervalq.models.design.bank import Bank
 from intervalq.models.design.filter_model import PARAMETERS
 from intervalq.models.design.tuning import Tuning
+from intervalq.models.envelope import Aeroplane
 from intervalq.models.kernels import kernel
 from intervalq.onboard.distance import Models, departure, weigh
+from intervalq.onboard.scheduler import Scheduler
 from intervalq.onboard.selector import Selector
 
 _NO_INFORMATION = 1e-9
@@ -32,7 +34,7 @@ class _Suspect(NamedTuple):
 
 
 class Observer:
-    """Follows a flight from its first readings and the commands that the effectors then hold.
+    """Follows a flight from its `first` frame, near `bank`.
 
     Attributes
     ----------
@@ -42,12 +44,30 @@ class Observer:
         Seconds since the filter last re-opened its parameters.
     """
 
-    def __init__(self, bank: Bank, tuning: Tuning, first: Floats, commands: Floats) -> None:
-        self.filter, self.selector = AircraftFilter(bank, tuning, first, commands), Selector(bank, tuning.selecting)
-        self._settings, self._unknown = tuning.diagnosis, tuning.selecting.unknown
+    def __init__(self, aeroplane: Aeroplane, bank: Bank, tuning: Tuning, first: Frame) -> None:
+        self.filter, self.selector = AircraftFilter(aeroplane, bank, tuning, first), Selector(bank, tuning.selecting)
+        self._settings, self._unknown, self._carried = tuning.diagnosis, tuning.selecting.unknown, tuning.doubts.carried
         self.doubted, self.since_alarm, self._doubted_for, self._looks = False, math.inf, 0.0, 0
+        self.scale_to(bank)
+
+    def scale_to(self, bank: Bank) -> None:
+        """Take the sizes of failures from another point of the schedule."""
         usual = bank.trim.state[af.ALPHA]
-        self._linear_alpha = usual + tuning.diagnosis.near_stall * (bank.airframe.stall_alpha - usual)
+        self._linear_alpha = usual + self._settings.near_stall * (bank.airframe.stall_alpha - usual)
+        self.filter.scale_to(bank)
+
+    def move(self, scheduler: Scheduler, share: float) -> None:
+        """Blend the stored models anew, after this `share` of a move between points.
+
+        A failure's parameters change with the condition, so the estimate is carried along with its model.
+        """
+        ekf, models, points, selected = self.filter, self.selector.models, scheduler.points, self.selector.selected
+        before = models.signatures[:, selected].copy()
+        unexplained, spread = self._carried * (ekf.x[ekf.parameters] - before), models.spreads[:, selected]
+        doubt = share * (np.diag(models.tolerance**2 + unexplained**2) + np.outer(spread, spread))
+        models.signatures[:], models.spreads[:] = scheduler.blend(points.signatures), scheduler.blend(points.spreads)
+        models.tolerance[:] = scheduler.blend(points.tolerance)
+        ekf.carry(models.signatures[:, selected] - before, doubt)
 
     @property
     def identifying(self) -> bool:
@@ -55,20 +75,20 @@ class Observer:
         s = self._settings
         return self.since_alarm < s.settling * (1 if self.selector.lead > s.clear_lead else 2)
 
-    def step(self, z: Floats, commands: Floats) -> None:
-        """Take in the readings `z`, a frame after the effectors were given `commands`."""
+    def step(self, frame: Frame) -> None:
+        """Take in one frame."""
         ekf, selector, s = self.filter, self.selector, self._settings
-        ekf.step(z, commands)
+        ekf.step(frame)
         if ekf.alarmed:
             self._looks = s.second_looks
         elif self._looks and self.since_alarm > s.look_seconds and selector.misfit > s.poor_fit:
             # A failure that was still developing at the alarm leaves the filter sure of a blend that never was.
             self._looks -= 1
             ekf.reopen()
-        self.since_alarm = 0.0 if ekf.alarmed else self.since_alarm + ekf.dt
+        self.since_alarm = 0.0 if ekf.alarmed else self.since_alarm + frame.interval
         estimate = ekf.x[ekf.parameters]
         selector.measure(estimate, ekf.P[ekf.parameters, ekf.parameters].copy())
-        selector.decide(estimate, self._weigh_sensors(estimate))
+        selector.decide(estimate, self._weigh_sensors(estimate), frame.interval)
 
     def _weigh_sensors(self, estimate: Floats) -> float:
         """Isolate a sensor that has long been the best explanation, and return its lead over every model."""
@@ -85,7 +105,7 @@ class Observer:
             # Near the stall the model is the first suspect, and the vane is the sensor that can least be spared.
             and ekf.x[af.ALPHA] < self._linear_alpha
         )
-        self._doubted_for = self._doubted_for + ekf.dt if sure else 0.0
+        self._doubted_for = self._doubted_for + ekf.interval if sure else 0.0
         if self._doubted_for > s.sensor_dwell:
             ekf.undo(suspect.test, suspect.size)
             self._doubted_for = 0.0

@@ -64,7 +64,8 @@ class Selector:
         self.selected, self.won_by, self.unknown, self.lead = 0, 0.0, False, math.inf
         self.held: int | None = None
         self.nearest, self.least, self.misfit = 0, 0.0, 0.0
-        self._ahead = self._slightly_ahead = self._unfit = 0.0
+        self._ahead = self._slightly_ahead = self._unfit = self._switches = 0.0
+        self._standings = np.zeros(len(prior))
 
     def rule_out(self, names: Collection[str]) -> None:
         """Act as if these failures were not in the bank."""
@@ -74,9 +75,9 @@ class Selector:
         """Find the distances from an estimate of the parameters, whose covariance is `P`."""
         self.nearest, self.least, self.lead, self.misfit = _measure(self.models, estimate, P, self.selected)
 
-    def decide(self, estimate: Floats, sensor_lead: float = -math.inf) -> None:
+    def decide(self, estimate: Floats, sensor_lead: float = -math.inf, interval: float | None = None) -> None:
         """Switch if a rival has earned it, after `measure`. It must also make up a sensor fault's lead."""
-        s, dt, doubted = self._settings, self.bank.dt, sensor_lead > 0
+        s, dt, doubted = self._settings, interval or self.bank.dt, sensor_lead > 0
         behind = min(-self.lead, 0.0 if doubted else s.margin if sensor_lead > -s.margin else math.inf)
         unfit = self.misfit > s.unknown and not doubted
         self._unfit = min(max(self._unfit + (dt if unfit else -dt), 0), s.unknown_seconds)
@@ -84,12 +85,29 @@ class Selector:
         slight = s.slight if self.selected else s.slight_from_health
         self._ahead = self._ahead + dt if behind > s.margin else 0.0
         self._slightly_ahead = self._slightly_ahead + dt if behind > slight else 0.0
+        self._switches *= math.exp(-dt / s.forgetting)
+        _rank(self.models.distances, self._standings, self.least, min(dt / s.standing_seconds, 1.0), s.furthest_behind)
         if self.held is not None:
             self.selected = self.held
+        elif self._switches > s.restless:
+            # Switching has not helped, so nothing fits. The model that has been least wrong of late is the safest.
+            best = int(self._standings.argmin())
+            if (lead := self._standings[self.selected] - self._standings[best]) > s.margin:
+                self._switch(best, float(lead))
         elif behind > s.decisive or self._ahead > s.dwell or self._slightly_ahead > s.patience:
-            self.selected, self.won_by = self.nearest, behind
-            self._ahead = self._slightly_ahead = 0.0
+            self._switch(self.nearest, behind)
         _condition(self.models, self.selected, estimate, self.change)
+
+    def _switch(self, model: int, lead: float) -> None:
+        self.selected, self.won_by, self._switches = model, lead, self._switches + 1
+        self._ahead = self._slightly_ahead = 0.0
+
+
+@kernel
+def _rank(distances: Floats, standings: Floats, least: float, gain: float, most: float) -> None:
+    for m in range(len(standings)):
+        behind = most if not distances[m] - least < most else distances[m] - least
+        standings[m] += gain * (behind - standings[m])
 
 
 @kernel

@@ -19,6 +19,7 @@ class Status(StrEnum):
     SET_POINT = "the set point is outside the certified range"
     ENVELOPE = "the state is outside the operating envelope"
     OVERRIDDEN = "the effectors were not given the last action"
+    TIMING = "the frame was not of the certified length"
     OUTSIDE = "the state is outside the certified set"
     STATISTICAL = "the controller's standing is statistical"
     BEST_EFFORT = "the controller's standing is best effort"

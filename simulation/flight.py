@@ -11,6 +11,7 @@ from intervalq.models.design.bank import Bank
 from intervalq.onboard.events import Event, Kind
 from intervalq.onboard.status import Status
 from intervalq.simulation.plant import TRUTH
+from intervalq.simulation.touchdown import Touchdown
 from intervalq.simulation.trial import Trial
 
 STATUSES = tuple(Status)
@@ -36,6 +37,12 @@ class Flight:
         The commanded bank. The commanded flight path is level.
     selections, statuses
         Indices into `bank.scenarios` and `STATUSES`.
+    points
+        Indices into `conditions`, which names the schedule's points.
+    settings
+        The true flaps and gear.
+    touchdown
+        How it met the ground, if it was flown to a runway and got there.
     right
         The stored model nearest to the true aircraft, and those that tie with it.
     loss
@@ -59,6 +66,10 @@ class Flight:
     events: tuple[Event, ...]
     right: tuple[str, ...]
     loss: str
+    conditions: tuple[str, ...]
+    points: Integers
+    settings: Floats
+    touchdown: Touchdown | None
 
     def true(self, name: str) -> Floats:
         """One column of the truth."""
@@ -88,7 +99,7 @@ class Flight:
 
     @property
     def warnings(self) -> list[Event]:
-        return [event for event in self.events if event.kind is not Kind.SWITCH]
+        return [event for event in self.events if event.kind not in (Kind.SWITCH, Kind.LIMIT, Kind.ADVICE)]
 
     def summary(self) -> dict[str, Any]:
         """What `intervalq simulate` shows."""
@@ -105,5 +116,6 @@ class Flight:
             "switches": len(self.switches),
             "warnings": len(self.warnings),
             "certified_share": float(np.mean(self.statuses == 0)),
+            "touchdown": self.touchdown and self.touchdown.row(),
             "events": [event.row() for event in self.events],
         }

@@ -6,19 +6,23 @@ from dataclasses import replace
 import numpy as np
 
 from intervalq.controllers.database import Database
+from intervalq.identification.measurement import Measurement
+from intervalq.models.arrays import Floats
 from intervalq.models.design.bank import Bank, choose_bank
 from intervalq.models.design.filter_model import GUSTS, PARAMETERS
-from intervalq.models.failures import HEALTHY, Failure, damage
+from intervalq.models.envelope import Setting
+from intervalq.models.failures import HEALTHY, Failure
 from intervalq.onboard.autopilot import Autopilot, Command
 from intervalq.onboard.events import Event
 from intervalq.simulation.flight import STATUSES, Flight
-from intervalq.simulation.loss import UNRECOVERED, Judge
+from intervalq.simulation.loss import GROUND_CONTACT, UNRECOVERED, Judge
 from intervalq.simulation.nearest import right_models
 from intervalq.simulation.plant import TRUTH, PlantMaker, TablePlant
 from intervalq.simulation.plant.model_plant import model_plants, shipped_plant
 from intervalq.simulation.rivals.variants import VARIANTS, check_variant
 from intervalq.simulation.sensors import Sensors
-from intervalq.simulation.trial import LIGHT, SECONDS_AFTER_FAILURE, Strike, Trial, find_failure, turns
+from intervalq.simulation.touchdown import SURVIVABLE, touchdown_between
+from intervalq.simulation.trial import SECONDS_AFTER_FAILURE, Strike, Trial, find_failure, landing, turns
 
 _STATUS_NUMBERS = {status: number for number, status in enumerate(STATUSES)}
 
@@ -33,6 +37,30 @@ def plant_maker(plant: str | PlantMaker | None) -> PlantMaker:
     return TablePlant if plant == "table" else shipped_plant if plant is None else model_plants(plant)
 
 
+class _Recorder:
+    """A row for each frame of a flight."""
+
+    def __init__(self, bank: Bank, frames: int) -> None:
+        self.truth, self.measurements = np.zeros((frames, len(TRUTH))), np.zeros((frames, len(Measurement._fields)))
+        self.commands, self.settings = np.zeros((frames, len(bank.airframe.effectors))), np.zeros((frames, 2))
+        self.estimates, self.variances = np.zeros((2, frames, PARAMETERS + len(bank.parameters)))
+        self.choices, self.conditions = np.zeros((frames, 3), dtype=np.int64), bank.schedule or (bank.name,)
+
+    def write(self, frame: int, autopilot: Autopilot, command: Command) -> None:
+        observer, kept = autopilot.observer, self.estimates.shape[1]
+        self.commands[frame], point = command.action, self.conditions.index(command.condition)
+        self.choices[frame] = observer.selector.selected, _STATUS_NUMBERS[command.status], point
+        self.estimates[frame], self.variances[frame] = observer.filter.x[:kept], observer.filter.P.diagonal()[:kept]
+
+
+def _wanted_banks(trial: Trial, time: Floats, roll_rate: float) -> Floats:
+    wanted, before = np.zeros(len(time)), 0.0
+    for start, target in trial.banks:
+        wanted += np.sign(target - before) * np.clip(roll_rate * (time - start), 0, abs(target - before))
+        before = target
+    return wanted
+
+
 def fly(
     autopilot: Autopilot,
     trial: Trial,
@@ -40,75 +68,89 @@ def fly(
     plant: str | PlantMaker | None = None,
     watch: Callable[[float, Command], None] | None = None,
 ) -> Flight:
-    """Fly one trial. The autopilot must be for the trial's condition, and is reset first.
+    """Fly one trial. The autopilot must have the trial's condition in its schedule, and is reset first.
 
     `watch` is called with the time and the command after each of its steps.
     """
+    autopilot.reset(condition=trial.condition)
     bank, dt = autopilot.bank, autopilot.dt
     frames = round((trial.failure_time + trial.seconds) / dt) + 1
     aircraft = plant_maker(plant)(bank, trial, frames)
-    sensors, judge = Sensors(bank.assumptions, trial, frames), Judge(aircraft.airframe, dt)
-    right = right_models(bank, aircraft.airframe, trial.failure)
+    sensors, judge, log = Sensors(bank.assumptions, trial, frames), Judge(dt), _Recorder(bank, frames)
     supervise = VARIANTS[check_variant(variant)](autopilot, trial, aircraft.airframe)
-    autopilot.reset(aircraft.commands, without=trial.left_out)
+    autopilot.reset(aircraft.commands, without=trial.left_out, condition=trial.condition)
 
     time = np.arange(frames, dtype=np.float64) * dt
-    wanted, before, roll_rate = np.zeros(frames), 0.0, bank.assumptions.command_rates[-1]
-    for start, target in trial.banks:
-        wanted += np.sign(target - before) * np.clip(roll_rate * (time - start), 0, abs(target - before))
-        before = target
-    stall = np.full(frames, aircraft.airframe.stall_alpha)
-    for strike in trial.strikes:
-        earlier = aircraft.airframe.stall_alpha - damage(aircraft.airframe, strike.failure).stall_alpha
-        stall -= earlier * np.array([strike.progress(t) for t in time.tolist()]) if earlier else 0
-    truth, measurements = np.zeros((frames, len(TRUTH))), np.zeros((frames, len(TRUTH) - 2))
-    commands, choices = np.zeros((frames, len(autopilot.effectors))), np.zeros((frames, 2), dtype=np.int64)
-    estimates, variances = np.zeros((2, frames, PARAMETERS + len(bank.parameters)))
+    wanted = _wanted_banks(trial, time, bank.assumptions.command_rates[-1])
+    arrives = np.append(True, trial.random("missed").uniform(size=frames - 1) >= trial.missed)
     events: list[Event] = []
-    frame, loss, kept = 0, "", estimates.shape[1]
-    for frame, (now, wanted_bank, stall_alpha) in enumerate(
-        zip(time.tolist(), wanted.tolist(), stall.tolist(), strict=True)
+    frame, loss, runway = 0, "", 0.0 if trial.start else None
+    for frame, (now, bank_angle, arrived) in enumerate(
+        zip(time.tolist(), wanted.tolist(), arrives.tolist(), strict=True)
     ):
-        truth[frame] = aircraft.truth()
-        measurements[frame] = z = sensors.read(truth[frame], frame, now)
-        supervise(now, z)
-        command = autopilot.step(z, bank=wanted_bank, airspeed=trial.airspeed)
-        observer = autopilot.observer
-        commands[frame], choices[frame] = command.action, (observer.selector.selected, _STATUS_NUMBERS[command.status])
-        estimates[frame], variances[frame] = observer.filter.x[:kept], observer.filter.P.diagonal()[:kept]
-        events += command.events
-        if watch:
-            watch(now, command)
-        if loss := judge.verdict(truth[frame], stall_alpha):
+        log.truth[frame], (flaps, gear, _) = aircraft.truth(), aircraft.setting
+        log.measurements[frame], log.settings[frame] = sensors.read(log.truth[frame], frame, now), (flaps, gear)
+        if arrived:
+            supervise(now, log.measurements[frame])
+            command = autopilot.step(
+                log.measurements[frame],
+                bank=bank_angle,
+                airspeed=trial.airspeed,
+                altitude=trial.altitude,
+                runway=runway,
+                time=now,
+                flaps=flaps,
+                gear=gear,
+                position=sensors.position(frame) if trial.start else None,
+            )
+            events += command.events
+            if watch:
+                watch(now, command)
+        log.write(frame, autopilot, command)
+        if loss := judge.verdict(log.truth[frame], *aircraft.limits()):
             break
-        aircraft.step(command.action, now)
+        aircraft.step(command.action, now, Setting(command.flaps, command.gear))
+
+    touchdown = touchdown_between(*log.truth[frame - 1 : frame + 1]) if trial.start and loss == GROUND_CONTACT else None
+    if touchdown:
+        faults = touchdown.beyond(SURVIVABLE)
+        loss = f"a touchdown that was {' and '.join(faults)}" if faults else ""
+    elif not loss:
+        loss = UNRECOVERED if judge.stalled_for else "it never reached the runway" if trial.start else ""
     flown, parameters = slice(frame + 1), autopilot.observer.filter.parameters
+    selections, statuses, points = log.choices[flown].T
     return Flight(
         bank=bank,
         trial=trial,
         variant=variant,
         plant=aircraft.name,
         time=time[flown],
-        truth=truth[flown],
-        measurements=measurements[flown],
-        states=estimates[flown, :GUSTS],
-        parameters=estimates[flown, parameters],
-        deviations=np.sqrt(variances[flown, parameters]),
-        commands=commands[flown],
+        truth=log.truth[flown],
+        measurements=log.measurements[flown],
+        states=log.estimates[flown, :GUSTS],
+        parameters=log.estimates[flown, parameters],
+        deviations=np.sqrt(log.variances[flown, parameters]),
+        commands=log.commands[flown],
         wanted_bank=wanted[flown],
-        selections=choices[flown, 0],
-        statuses=choices[flown, 1],
+        selections=selections,
+        statuses=statuses,
         events=tuple(events),
-        right=right,
-        loss=loss or (UNRECOVERED if judge.stalled_for else ""),
+        right=right_models(bank, aircraft.airframe, trial.failure),
+        loss=loss,
+        conditions=log.conditions,
+        points=points,
+        settings=log.settings[flown],
+        touchdown=touchdown,
     )
 
 
 def bank_with(database: Database, failure: str, condition: str | None) -> Bank:
-    """The named condition's bank, or else the first that has a failure of this family."""
+    """The named condition's bank, or else the first at which a failure of this family strikes."""
     family = failure.partition(":")[0]
     having = (row["bank"] for row in database.scenarios if row["name"].partition(":")[0] == family)
-    return choose_bank(database.banks, condition or next(having, None))
+    bank = choose_bank(database.banks, condition or next(having, None))
+    where = next((s.failure.conditions for s in bank.scenarios if s.failure.family == family), ())
+    return bank if condition or not where else database.banks[where[0]]
 
 
 def simulate(
@@ -120,14 +162,20 @@ def simulate(
     switching: bool = True,
     at: float = 15.0,
     seconds: float = SECONDS_AFTER_FAILURE,
-    gust_sigma: float = LIGHT,
+    gust_sigma: float | str = "light",
     turning: bool = True,
     plant: str | PlantMaker | None = None,
+    land: bool = False,
+    latency: float | None = None,
+    mass: float | None = None,
+    headwind: float = 0.0,
+    crosswind: float = 0.0,
 ) -> Flight:
     """Fly the nonlinear aircraft with noisy sensors through Dryden turbulence, and let `failure` strike at time `at`.
 
-    The flight lasts `seconds` after that. A failure may be named at a severity that is not stored, as in
-    "rudder-jam:7.5". Without `switching`, the healthy controller flies throughout.
+    The flight lasts `seconds` after that, or with `land` goes on to a runway. A failure may be named at a severity that
+    is not stored, as in "rudder-jam:7.5". Without `switching`, the healthy controller flies throughout. The other
+    arguments are as in `Trial`.
     """
     bank = bank_with(database, failure if isinstance(failure, str) else failure.name, condition)
     failure = find_failure(bank, failure) if isinstance(failure, str) else failure
@@ -139,7 +187,15 @@ def simulate(
         airspeed=failure.start_airspeed,
         model_error=min(bank.assumptions.model_error, 0.05),
         seconds=seconds,
+        mass=mass,
+        latency=latency,
+        headwind=headwind,
+        crosswind=crosswind,
     )
-    if turning:
+    if land:
+        trial = landing(trial, bank)
+    elif turning:
         trial = replace(trial, banks=turns(trial.random("turns"), at + seconds))
-    return fly(Autopilot(database, bank.name), trial, "switching" if switching else "no-switching", plant)
+    return fly(
+        Autopilot(database, bank.name, preload=False), trial, "switching" if switching else "no-switching", plant
+    )

@@ -2,7 +2,7 @@
 
 import math
 
-from intervalq.models.airframe import GRAVITY, Airframe
+from intervalq.models.airframe import GRAVITY
 from intervalq.models.arrays import Floats
 
 MAX_BANK = math.radians(60)
@@ -10,16 +10,17 @@ MAX_SIDESLIP = math.radians(20)
 PITCH_RANGE = (math.radians(-20), math.radians(30))
 LOAD_RANGE = (-1.0, 2.5)
 STALL_SECONDS = 10.0  # A stall that lasts this long, or to the end of the flight, has not been recovered from.
+GROUND_CONTACT = "ground contact"
 UNRECOVERED = "a stall that it did not recover from"
 
 
 class Judge:
     """Watches the truth, frame by frame."""
 
-    def __init__(self, airframe: Airframe, dt: float) -> None:
-        self._airframe, self._dt, self.stalled_for = airframe, dt, 0.0
+    def __init__(self, dt: float) -> None:
+        self._dt, self.stalled_for = dt, 0.0
 
-    def verdict(self, truth: Floats, stall_alpha: float) -> str:
+    def verdict(self, truth: Floats, stall_alpha: float, fastest: float) -> str:
         """Why the aircraft is now lost, or ""."""
         airspeed, alpha, _, pitch, beta, _, _, bank, altitude, _, _, az, *_ = truth.tolist()
         self.stalled_for = self.stalled_for + self._dt if alpha > stall_alpha else 0.0
@@ -32,7 +33,7 @@ class Judge:
         if not LOAD_RANGE[0] <= -az / GRAVITY <= LOAD_RANGE[1]:
             return "load factor outside -1 to 2.5 g"
         if not altitude > 0:
-            return "ground contact"
-        if not airspeed <= self._airframe.fastest(altitude):
+            return GROUND_CONTACT
+        if not airspeed <= fastest:
             return "overspeed"
         return UNRECOVERED if self.stalled_for >= STALL_SECONDS else ""

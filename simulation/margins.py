@@ -13,9 +13,8 @@ from intervalq.models.design.point import MISMATCH, DesignPoint
 from intervalq.models.design.tuning import DEFAULT_TUNING
 from intervalq.models.failures import damage
 from intervalq.onboard.autopilot import Autopilot, Command
-from intervalq.onboard.laws import ControlLaw, control_laws
+from intervalq.onboard.laws import ControlLaw, Laws
 from intervalq.onboard.probe import new_probe
-from intervalq.onboard.status import Status
 from intervalq.simulation.loop import fly
 from intervalq.simulation.trial import Strike, Trial
 
@@ -43,16 +42,17 @@ class Margins:
 def margins(database: Database, condition: str | None = None, seed: int = 1) -> list[Margins]:
     """The margins of each scenario that has controllers of its own."""
     bank = choose_bank(database.banks, condition)
-    autopilot, found = Autopilot(database, bank.name), []
-    for index, law in enumerate(control_laws(bank, database, DEFAULT_TUNING)):
-        if not law.borrowed:
+    autopilot, found = Autopilot(database, bank.name, preload=False), []
+    laws = Laws(bank, database, DEFAULT_TUNING)
+    for index in range(len(bank.scenarios)):
+        if not (law := laws[index]).borrowed:
             scenario, banks = bank.scenarios[index], (0.0, bank.assumptions.bank, -bank.assumptions.bank)
             found.append(
                 Margins(
                     scenario.name,
                     {axis: pilot.policy.controller.standing for axis, pilot in law.pilots.items()},
                     _inside(bank, index, law, seed),
-                    tuple(_hand_over(autopilot, index, law, angle, seed + i) for i, angle in enumerate(banks)),
+                    tuple(_hand_over(autopilot, bank, index, law, angle, seed + i) for i, angle in enumerate(banks)),
                 )
             )
     return found
@@ -70,8 +70,7 @@ def _inside(bank: Bank, index: int, law: ControlLaw, seed: int) -> dict[float, f
     return {scale: float((np.abs(rows) <= bound).all(axis=1).mean()) for scale, rows in samples.items()}
 
 
-def _hand_over(autopilot: Autopilot, index: int, law: ControlLaw, angle: float, seed: int) -> float | None:
-    bank = autopilot.bank
+def _hand_over(autopilot: Autopilot, bank: Bank, index: int, law: ControlLaw, angle: float, seed: int) -> float | None:
     inside: list[bool] = []
     signature, still = np.array(bank.signatures[index]), new_probe(bank.airframe)
 
@@ -79,8 +78,10 @@ def _hand_over(autopilot: Autopilot, index: int, law: ControlLaw, angle: float, 
         if time > _STRIKE_TIME - bank.dt / 2 and all(inside):
             law.engage()
             known, goals = belief(autopilot.observer.filter, signature), Goals(bank=angle)
-            reasons = [pilot.step(known, goals, still, False, command.action.copy()) for pilot in law.pilots.values()]
-            inside.append(not any(Status.OUTSIDE in own for own in reasons))
+            for pilot in law.pilots.values():
+                pilot.step(known, goals, still, False, command.action.copy())
+                pilot.policy.reset()
+            inside.append(all(pilot.policy.step(pilot.state)[1] for pilot in law.pilots.values()))
 
     strike = Strike(_STRIKE_TIME, bank.scenarios[index].failure)
     trial = Trial(bank.name, (strike,), seed, bank.assumptions.gust_sigma, ((0.0, angle),), seconds=LONGEST_DELAY)

@@ -13,7 +13,7 @@ from intervalq.controllers.database import Database
 from intervalq.controllers.database.trees import checksum, to_tree
 from intervalq.models.errors import InputError, RunError
 from intervalq.models.sources import fingerprint
-from intervalq.synthesis.cluster.connection import ClusterOptions, connect, is_embedded
+from intervalq.synthesis.cluster.connection import ClusterOptions, connect
 from intervalq.synthesis.cluster.pool import Outcome, Pool, warm_once
 from intervalq.synthesis.methods import check_settings, choose_method
 from intervalq.synthesis.ownership import Claim, Owner, claim, problem_digest
@@ -53,8 +53,7 @@ class _Workers:
         return self._pool
 
     def design(self, function: Callable[[Any], Any], failures: Sequence[Any]) -> Iterable[Any]:
-        # Another host's processor may round differently, and a problem that differs in one bit is trained again.
-        if len(failures) < DESIGN_ON_WORKERS or not is_embedded(self._options):
+        if len(failures) < DESIGN_ON_WORKERS:
             return map(function, failures)
         return self.pool(2 * len(failures)).in_order(function, failures)
 
@@ -83,7 +82,8 @@ def synthesize(
     spec
         A problem file, a fleet file, a built-in name, a `Fleet`, a problem, or a list or dictionary of problems.
     seconds, experiments
-        The budget for each controller. With `experiments` alone, a new database depends on nothing but `seed`.
+        The budget for each controller, in place of a fleet's own. With `experiments` alone, a new database depends on
+        nothing but `seed`.
     width, coverage
         Targets at which a controller's training stops early.
     resume
@@ -116,6 +116,8 @@ def synthesize(
     with workspace(path) as space, ExitStack() as stack:
         workers = _Workers(stack, cluster)
         order = resolve(spec, workers.design)
+        if order.experiments and settings.keys() == {"seed"}:
+            settings["experiments"] = order.experiments
         source = Owner.of(order.origin, path)
         claimed = claim(space.previous, source, order.problems, order.banks)
         digests = {name: problem_digest(problem) for name, problem in order.problems.items()}

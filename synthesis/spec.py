@@ -25,11 +25,13 @@ class Order:
     """The problems to train, by name, and the banks that refer to them.
 
     `origin` is the file or the built-in name that they came from. It is None for what was made in Python.
+    `experiments` is the budget that a fleet asks for, where the caller gives none.
     """
 
     problems: dict[str, Any]
     banks: dict[str, Bank] = field(default_factory=dict)
     origin: str | None = None
+    experiments: int | None = None
 
 
 def resolve(spec: Any, mapper: Mapper = map) -> Order:
@@ -39,7 +41,7 @@ def resolve(spec: Any, mapper: Mapper = map) -> Order:
     if isinstance(spec, Fleet):
         banks, problems = design(spec, mapper)
         was_read = os.path.isfile(spec.source) or spec.source in builtin("fleets")
-        order = Order(problems, banks, spec.source if was_read else None)
+        order = Order(problems, banks, spec.source if was_read else None, spec.settings.experiments)
     else:
         order = Order(_by_name(spec))
     if len(order.problems) > MAX_PROBLEMS:
@@ -64,7 +66,7 @@ def _read(name: str) -> Any:
         path = Path(name)
         if path.suffix == ".py":
             return load_problem(name)
-        is_fleet = read_toml(path).keys() & {"aircraft", "conditions", "failures"}
+        is_fleet = read_toml(path).keys() & {"aircraft", "conditions", "failures", "schedule"}
         return read_fleet(name) if is_fleet else read_problem(path)
     if name in builtin("fleets"):
         return read_fleet(name)

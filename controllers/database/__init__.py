@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
@@ -107,6 +107,20 @@ class Database:
     def verify(self) -> list[Verdict]:
         """Re-check each controller's certificate from the stored arrays, then each bank, and the index against both."""
         return verification.verify(self.controllers, self.banks, self.untrained)
+
+    def part(self, banks: Collection[str]) -> Self:
+        """These banks and their controllers, as a database in memory, or this one if it holds nothing else."""
+        needed = dict.fromkeys(
+            name for row in self.scenarios if row["bank"] in banks for name in row["controllers"].values()
+        )
+        if self.controllers.keys() <= needed.keys():
+            return self
+        stream = io.BytesIO()
+        with new_database(stream, {name: why for name, why in self.untrained.items() if name in needed}) as writer:
+            for section, names in (self.controllers, needed), (self.banks, banks):
+                for name in (name for name in section if name in names):
+                    writer.copy(section, name, name, section.entries[name])
+        return type(self)(stream, self.path)
 
     def close(self) -> None:
         """Release the file. What has been loaded stays usable."""

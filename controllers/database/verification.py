@@ -97,4 +97,4 @@ def _bank_faults(
     faults = [f"{one} is missing" for one in needed if one not in problems and one not in untrained]
     if banks.entries[name].summary != bank_summary(bank):
         faults.append("the index misstates its scenarios")
-    return faults + _faults_of(lambda: bank.verify(problems))
+    return faults + _faults_of(lambda: bank.verify(problems, banks))

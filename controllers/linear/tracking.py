@@ -225,6 +225,17 @@ def step(constants: Records, flight: Records) -> bool:
 
 
 @in_place
+def plan(constants: Records, flight: Records) -> bool:
+    """Fill in the best effort's action, without a look at the hull. Say whether the state was finite."""
+    c, f = constants[0], flight[0]
+    f.engaged = False
+    if not _read(c, f):
+        return False
+    recover(c, f)
+    return True
+
+
+@in_place
 def shift(constants: Records, flight: Records) -> float:
     """Move the nominal state against a set point's move, as far as the hull allows, and return the share."""
     c, f = constants[0], flight[0]

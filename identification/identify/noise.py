@@ -10,7 +10,7 @@ from intervalq.identification.logs import Log
 from intervalq.identification.logs.record import usual_interval
 from intervalq.models import airframe as af
 from intervalq.models.arrays import Floats
-from intervalq.models.fleet import Noises
+from intervalq.models.fleet.schema import Noises
 from intervalq.models.wind import ROLLING_GUST
 
 # First come two factors: on the unknowns' wander, and on that of the surfaces' delays.

@@ -21,7 +21,7 @@ from intervalq.models.arrays import Floats
 from intervalq.models.errors import InputError
 from intervalq.models.failures import SENSORS
 from intervalq.models.files.csv_input import check_size
-from intervalq.models.fleet import Noises
+from intervalq.models.fleet.schema import Noises
 
 __all__ = ["MIN_ROWS", "ColumnMap", "Log", "LogFiles", "log_columns", "read_log", "sampled"]
 

@@ -1,14 +1,15 @@
-"""What the controllers are told of the aircraft."""
+"""What the controllers are told of the aircraft: the filter's estimate, carried over the latency to the present."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from intervalq.identification.online.ekf import AircraftFilter
-from intervalq.models import airframe as af
-from intervalq.models.actuators import Actuators
+from intervalq.identification.online.trail import Trail, stretch
+from intervalq.models.actuators import HALF_STEPS, Actuators
 from intervalq.models.arrays import Floats
 from intervalq.models.body import Body
+from intervalq.models.design.filter_model import LATENCY, Process, coast, spread_ahead
 from intervalq.models.kernels import kernel
 
 
@@ -27,15 +28,14 @@ class Belief(NamedTuple):
 
 
 def belief(ekf: AircraftFilter, change: Floats) -> Belief:
-    deviations, corrections = _spread(ekf.P, ekf.P_prior)
-    return Belief(ekf.body, ekf.actuators, ekf.x, deviations, corrections, change)
+    body = ekf.aeroplane.body
+    deviations, corrections = spread_ahead(ekf.process, ekf.P, ekf.P_prior, ekf.x[LATENCY] / ekf.interval)
+    return Belief(body, ekf.actuators, _present(body, ekf.process, ekf.trail, ekf.x), deviations, corrections, change)
 
 
 @kernel
-def _spread(P: Floats, P_prior: Floats) -> tuple[Floats, Floats]:
-    deviations, corrections = np.empty(af.MOTIONS), np.empty((af.MOTIONS, af.MOTIONS))
-    for i in range(af.MOTIONS):
-        deviations[i] = np.sqrt(P[i, i])
-        for j in range(af.MOTIONS):
-            corrections[i, j] = P_prior[i, j] - P[i, j]
-    return deviations, corrections
+def _present(body: Body, process: Process, trail: Trail, late: Floats) -> Floats:
+    x, path = late.copy(), np.empty((HALF_STEPS + 1, trail.positions.shape[1]))
+    stretch(trail, 0.0, x[LATENCY], path)
+    coast(body, process.gust_lengths, x, path, x[LATENCY])
+    return x

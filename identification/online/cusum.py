@@ -14,7 +14,7 @@ from intervalq.models.design.filter_model import GUSTS, MASS, PARAMETERS
 from intervalq.models.design.tuning import Alarms
 from intervalq.models.kernels import kernel
 
-NONE = -1
+NONE, _SIGNS = -1, (1, -1)
 # A test is of one `sensor`, or else of the parameter that is the filter's `state`. `score / information` estimates its
 # step in units of `size`, and `evidence` is the log-likelihood ratio of that size against no step. It starts afresh
 # when that is negative, unless it is `kept` for some more frames.
@@ -39,14 +39,17 @@ class Update(NamedTuple):
     used: Floats
 
 
-def new_cusums(sensor_steps: Floats, parameter_steps: Floats, states: int) -> Cusums:
-    """Tests for a rise and a fall of each of these sizes. Those of the sensors are in units of their noise."""
-    signs, sensors, parameters = (1, -1), range(len(sensor_steps)), range(len(parameter_steps))
-    tests = np.zeros(len(signs) * (len(sensors) + len(parameters)), _TEST)
-    tests["size"] = np.outer([*sensor_steps, *parameter_steps], signs).ravel()
-    tests["sensor"] = np.repeat([*sensors, *(NONE for _ in parameters)], len(signs))
-    tests["state"] = np.repeat([*(NONE for _ in sensors), *(PARAMETERS + i for i in parameters)], len(signs))
+def new_cusums(sensors: int, parameters: int, states: int) -> Cusums:
+    """Tests for a rise and a fall of each sensor, and then of each parameter. `resize` gives them their steps."""
+    tests = np.zeros(len(_SIGNS) * (sensors + parameters), _TEST)
+    tests["sensor"] = np.repeat([*range(sensors), *[NONE] * parameters], len(_SIGNS))
+    tests["state"] = np.repeat([*[NONE] * sensors, *range(PARAMETERS, PARAMETERS + parameters)], len(_SIGNS))
     return Cusums(tests, np.zeros((states, len(tests))))
+
+
+def resize(cusums: Cusums, sensor_steps: Floats, parameter_steps: Floats) -> None:
+    """Watch for steps of these sizes, from each test's next start. Those of the sensors are in units of their noise."""
+    cusums.tests["size"] = np.outer([*sensor_steps, *parameter_steps], _SIGNS).ravel()
 
 
 def forget(cusums: Cusums) -> None:

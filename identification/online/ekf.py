@@ -8,16 +8,25 @@ import numpy as np
 from filterpy.kalman import ExtendedKalmanFilter
 
 from intervalq.identification.online import cusum, screening
-from intervalq.identification.online.adaptation import Correction, adapt, new_fits
+from intervalq.identification.online.adaptation import (
+    Correction,
+    adapt_process,
+    adapt_sensors,
+    allow_rolling,
+    confine,
+    new_fits,
+)
+from intervalq.identification.online.trail import Trail, extend, new_trail, stretch
 from intervalq.models import airframe as af
+from intervalq.models import wind
 from intervalq.models.actuators import Actuators, drive, settled
 from intervalq.models.arrays import Floats, joined
-from intervalq.models.body import Blend
 from intervalq.models.derivatives import COEFFICIENTS
 from intervalq.models.design.bank import Bank
 from intervalq.models.design.filter_model import (
     BIASES,
     GUSTS,
+    LATENCY,
     MASS,
     PARAMETERS,
     new_process,
@@ -28,8 +37,10 @@ from intervalq.models.design.filter_model import (
 from intervalq.models.design.filter_noise import variances
 from intervalq.models.design.signature import parameter_sizes
 from intervalq.models.design.tuning import Tuning
+from intervalq.models.envelope import Aeroplane, Setting
 from intervalq.models.failures import SENSORS
-from intervalq.models.wind import DOWN_GUST
+from intervalq.models.kernels import in_place
+from intervalq.models.wind import DOWN_GUST, ROLLING_GUST
 
 # How far from the trim a first reading may be. The airspeed's range is a ratio.
 _BELIEVABLE = {"alpha": 1, "q": 3, "pitch": 1.5, "beta": 1, "p": 6, "r": 3, "bank": math.pi, "altitude": 15_000}
@@ -39,11 +50,22 @@ _AT_REST = 1.0  # Below this speed the equations of motion mean nothing, m/s.
 _SMOOTH = [SENSORS.index(name) for name in ("airspeed", "alpha", "pitch", "beta", "bank", "altitude", "climb_rate")]
 
 
-class _Past(NamedTuple):
-    """A frame's inputs, and the filter as it was before them."""
+class Frame(NamedTuple):
+    """The readings `z`, taken `interval` seconds after the effectors were given `commands`, and the aircraft's setting.
 
-    z: Floats
+    A frame that was missed has no readings.
+    """
+
+    z: Floats | None
     commands: Floats
+    interval: float
+    setting: Setting
+
+
+class _Past(NamedTuple):
+    """A frame, and the filter as it was before it."""
+
+    frame: Frame
     x: Floats
     P: Floats
     memory: Floats
@@ -52,8 +74,8 @@ class _Past(NamedTuple):
 class AircraftFilter(ExtendedKalmanFilter):
     """One filter over both axes, so that their coupling is modelled and not mistaken for damage.
 
-    The state is laid out in `filter_model`. Its parameters are changes to the healthy aircraft, and stay nearly fixed
-    until an alarm re-opens their covariance. `commands` are those that the effectors hold at the start.
+    The state is laid out in `filter_model`. Its parameters are changes to the healthy `aeroplane`, and stay nearly
+    fixed until an alarm re-opens their covariance. It runs for the whole flight, from its `first` frame near `bank`.
 
     Attributes
     ----------
@@ -67,84 +89,137 @@ class AircraftFilter(ExtendedKalmanFilter):
         Each sensor's health, as defined in `screening`.
     """
 
-    def __init__(self, bank: Bank, tuning: Tuning, first: Floats, commands: Floats) -> None:
-        assumed, airframe, count = bank.assumptions, bank.airframe, len(bank.parameters)
-        super().__init__(PARAMETERS + count + BIASES, len(SENSORS))
-        self.bank, self.tuning, self.dt, self.body = bank, tuning, bank.dt, Blend([airframe]).body
-        self.parameters = slice(PARAMETERS, PARAMETERS + count)
-        self._stated = variances(assumed, bank.tolerance, tuning.doubts, assumed.gust_sigma)
-        self.sight, process = new_sight(self.dim_x, assumed.noise), new_process(self.dim_x, airframe.span)
-        self.F, self.Q, self.H = process.F, process.Q, self.sight.H
-
-        alarms, actuators = tuning.alarms, settled(airframe, commands, bank.dt)
-        sensor_steps = np.where(np.arange(self.dim_z) == af.SPEED, alarms.airspeed_step, alarms.sensor_step)
-        shares = np.where(np.arange(count) < len(COEFFICIENTS), alarms.offset_step, alarms.slope_step)
-        tests, errors = cusum.new_cusums(sensor_steps, shares * parameter_sizes(airframe), self.dim_x)
+    def __init__(self, aeroplane: Aeroplane, bank: Bank, tuning: Tuning, first: Frame) -> None:
+        assumed, count, states = bank.assumptions, len(bank.parameters), PARAMETERS + len(bank.parameters) + BIASES
+        super().__init__(states, len(SENSORS))
+        self.aeroplane, self.tuning, self.interval = aeroplane, tuning, bank.dt
+        self.parameters, self._fitted = slice(PARAMETERS, PARAMETERS + count), ~np.isin(SENSORS, assumed.absent)
+        sight, process = new_sight(states, assumed.noise), new_process(states, bank.airframe.span)
+        actuators, trail = settled(bank.airframe, first.commands, bank.dt), new_trail(first.commands, bank.dt)
+        tests, errors = cusum.new_cusums(self.dim_z, count, states)
         # All that a frame changes, but for x and P, lies in one array, so that one copy can undo the frame.
         self._memory, kept = joined(
-            sensors=screening.new_screen(self.dim_z),
+            sensors=screening.new_screen(self._fitted),
+            sigma=tuning.weather.first_noise * sight.sigma,
+            noise_frames=np.zeros(self.dim_z),
             actuators=actuators.state,
             commands=actuators.commands,
+            ages=trail.ages,
+            positions=trail.positions,
             gust_variance=process.gust_variance,
-            fits=new_fits(tuning.doubts.calmest, tuning.doubts.roughest),
-            drifts=self._stated.drifts,
+            fits=new_fits(tuning.doubts),
+            drifts=process.drifts,
             tests=tests,
             errors=errors,
         )
-        self._sensors, self._fits, self.health = kept["sensors"], kept["fits"], kept["sensors"]["health"]
-        self.actuators = Actuators(actuators.limits, kept["actuators"], kept["commands"], actuators.path)
+        self._sensors, self._fits, self._noise_frames = kept["sensors"], kept["fits"], kept["noise_frames"]
+        self.actuators = Actuators(aeroplane.limits, kept["actuators"], kept["commands"], actuators.path)
+        self.trail, self.path = Trail(kept["ages"], kept["positions"]), actuators.path.copy()
         self.process = process._replace(gust_variance=kept["gust_variance"], drifts=kept["drifts"])
-        self.cusums = cusum.Cusums(kept["tests"], kept["errors"])
+        self.sight, self.cusums = sight._replace(sigma=kept["sigma"]), cusum.Cusums(kept["tests"], kept["errors"])
+        self.F, self.Q, self.H, self.health = process.F, process.Q, sight.H, self._sensors["health"]
         self._history: deque[_Past] = deque(maxlen=tuning.surprises.rewind_frames)
         self._innovation, self._used, self._nothing = np.zeros((3, self.dim_z))
         self.alarmed, self.discarded, self.evidence, self._age = False, False, 0.0, 0
-        self.x, self._frames = np.zeros(self.dim_x), 0
+        self.x, self._frames, self._height = np.zeros(states), 0, math.inf
+        self.x[LATENCY] = assumed.latency
+        self.scale_to(bank)
         self._start(first)
 
-    def _start(self, z: Floats) -> None:
+    def scale_to(self, bank: Bank) -> None:
+        """Take the sizes of failures and of errors from the nearest point of the schedule."""
+        alarms, self.bank = self.tuning.alarms, bank
+        self._stated = variances(bank.assumptions, bank.tolerance, self.tuning.doubts, bank.assumptions.gust_sigma)
+        self.process.drifts[:] = self._stated.drifts
+        sensor_steps = np.where(np.arange(self.dim_z) == af.SPEED, alarms.airspeed_step, alarms.sensor_step)
+        shares = np.where(np.arange(len(bank.parameters)) < len(COEFFICIENTS), alarms.offset_step, alarms.slope_step)
+        cusum.resize(self.cusums, sensor_steps, shares * parameter_sizes(bank.airframe))
+        self._history.clear()
+
+    def _start(self, frame: Frame) -> None:
         """Take the motion from the readings, where they could be true. What is known of the aircraft is kept."""
-        usual, doubts = self.bank.trim.state, self.tuning.doubts
+        assert frame.z is not None
+        z, usual, doubts = frame.z, self.bank.trim.state, self.tuning.doubts
         known = np.abs(z[:GUSTS] - usual) < [_BELIEVABLE.get(name, math.inf) for name in SENSORS[:GUSTS]]
         known[af.SPEED] = _SLOWEST < z[af.SPEED] / usual[af.SPEED] < _FASTEST
         self.x = np.where(np.isfinite(self.x) & (np.arange(self.dim_x) >= MASS), self.x, 0.0)
         self.x[:GUSTS], self.x[-BIASES:] = np.where(known, z[:GUSTS], usual), 0.0
-        first = self._stated.first.copy()
+        first, variance = self._stated.first.copy(), self.process.gust_variance
         first[:GUSTS] *= np.where(known, 1, doubts.no_reading)
+        self._sensors[:], self._fits[:] = screening.new_screen(self._fitted), new_fits(doubts)
+        share = self._meet_air(frame.setting.height)
+        variance[:] = doubts.first_weather * first[GUSTS:MASS]
+        variance[DOWN_GUST] = doubts.first_down_weather * first[GUSTS + DOWN_GUST]
+        first[GUSTS + ROLLING_GUST] = variance[ROLLING_GUST] = share**2 * variance[DOWN_GUST]
         self.P = np.diag(first)
-        self._sensors[:], self._fits[:] = screening.new_screen(self.dim_z), new_fits(doubts.calmest, doubts.roughest)
+        self.aeroplane.place(self.x[af.ALTITUDE], self.x[af.SPEED], frame.setting)
         cusum.forget(self.cusums)
-        self.process.gust_variance[:] = doubts.first_weather * first[GUSTS:MASS]
-        self.process.gust_variance[DOWN_GUST] = doubts.first_down_weather * first[GUSTS + DOWN_GUST]
         self._history.clear()
         if self._frames > self.tuning.surprises.shaky_frames:
             self.reopen()
         self.P_prior, self.evidence, self.discarded = self.P.copy(), 0.0, True
 
-    def predict_x(self, u: Floats) -> None:
-        drive(self.actuators, u, self.dt)
-        transition(self.body, self.process, self.x, self.actuators.path, self.dt)
+    def _meet_air(self, height: float) -> float:
+        """Take the turbulence's scales at this height, and return the standard's share for the rolling gust."""
+        span, self._height = self.bank.airframe.span, height
+        share = wind.rolling_share(span, wind.scale_lengths(height)[1])
+        self.process.gust_lengths[:] = wind.first_order_lengths(span, height)
+        allow_rolling(self._fits, self.tuning.doubts, share)
+        return share
 
-    def step(self, z: Floats, commands: Floats) -> None:
-        """Take in the readings `z`, a frame after the effectors were given `commands`."""
-        self.alarmed = self.discarded = False
+    def know_mass(self, share: float) -> None:
+        """Take the mass, as a multiple of the aeroplane's, from outside."""
+        self.x[MASS] = share - 1
+        self.P[MASS] = self.P[:, MASS] = 0
+
+    def carry(self, moved: Floats, doubt: Floats) -> None:
+        """Move the parameters as the flight condition moves them, and add the covariance `doubt` to theirs."""
+        for x, P in (self.x, self.P), *((past.x, past.P) for past in self._history):
+            x[self.parameters] += moved
+            P[self.parameters, self.parameters] += doubt
+
+    def predict_x(self, u: Frame) -> None:
+        self.interval, x = u.interval, self.x
+        self.aeroplane.place(x.item(af.ALTITUDE), x.item(af.SPEED), u.setting)
+        if min(u.setting.height, self._height) < wind.GROUND_LAYER:
+            self._meet_air(u.setting.height)
+        _actuate(self.actuators, self.trail, u.commands, u.interval, x[LATENCY], self.path)
+        transition(self.aeroplane.body, self.process, x, self.path, u.interval)
+
+    def step(self, frame: Frame) -> None:
+        """Take in one frame. A long one is flown as several, through which the effectors hold their commands."""
+        surprises, self.alarmed, self.discarded = self.tuning.surprises, False, False
         self._frames += 1
-        if not self._filter(z.copy(), commands.copy()):
-            self._rewind(self.tuning.surprises.onset_frames)
+        if (parts := round(frame.interval / self.bank.dt)) > surprises.longest_gap:
+            return self._start(frame)
+        if parts > 1:
+            frame = frame._replace(interval=frame.interval / parts)
+            for _ in range(parts - 1):
+                self._filter(frame._replace(z=None))
+        if not self._filter(frame):
+            self._rewind(surprises.onset_frames)
         elif self.evidence > self.tuning.alarms.evidence:
             self._rewind(self._age + 1)
 
-    def _filter(self, z: Floats, commands: Floats) -> bool:
+    def _filter(self, frame: Frame) -> bool:
         """One frame. It stops short and returns False at a surprise that only an alarm can explain."""
         tuning, surprises = self.tuning, self.tuning.surprises
-        self._history.append(_Past(z, commands, self.x.copy(), self.P.copy(), self._memory.copy()))
-        self.predict(commands)
-        observation(self.body, self.sight, self.x, self.actuators.path, self.dt)
-        screening.screen(self._sensors, tuning.screening, z, self.sight, self._innovation, self._used)
+        self._history.append(_Past(frame, self.x.copy(), self.P.copy(), self._memory.copy()))
+        self.predict(frame)
+        if frame.z is None:
+            self.H[:] = self._innovation[:] = self._used[:] = 0
+            self._correct()
+            cusum.accumulate(
+                self.cusums, cusum.Update(self.F, self.H, self.K, self.y, self.SI, self._used), tuning.alarms
+            )
+            return True
+        observation(self.aeroplane.body, self.sight, self.x, self.path, frame.interval)
+        screening.screen(self._sensors, tuning.screening, frame.z, self.sight, self._innovation, self._used)
         sane = math.isfinite(self.H.sum()) and self.x[af.SPEED] > _AT_REST
         if not sane or self._correct() > surprises.chi_square:
             isolated = np.count_nonzero(self.health == screening.WRONG)
             if not sane or self._frames <= surprises.shaky_frames or isolated > surprises.most_isolated:
-                self._start(z)
+                self._start(frame)
                 return True
             if not self._drop_jumps() and not self._drop_outlier(_SMOOTH):
                 if not self.alarmed:
@@ -153,7 +228,9 @@ class AircraftFilter(ExtendedKalmanFilter):
         update = cusum.Update(self.F, self.H, self.K, self.y, self.SI, self._used)
         self.evidence, self._age = cusum.accumulate(self.cusums, update, tuning.alarms)
         correction = Correction(self.x_prior, self.P_prior, self.x, self.P)
-        adapt(self.process, self._fits, correction, self._stated, tuning.weather)
+        adapt_process(self.process, self._fits, correction, self._stated, tuning.weather)
+        adapt_sensors(self.sight.sigma, self._noise_frames, update, self._stated.sensors, tuning.weather)
+        confine(self.x, tuning.doubts.most_mass)
         return True
 
     def _rewind(self, frames: int) -> None:
@@ -162,13 +239,13 @@ class AircraftFilter(ExtendedKalmanFilter):
         if not past:
             return self.reopen()
         self.x, self.P, self._memory[:] = past[0].x, past[0].P, past[0].memory
-        for count, frame in enumerate(past, 1):
+        for count, earlier in enumerate(past, 1):
             # A frame before the true onset would close what shows at once, such as lift.
             if count <= onset:
                 self.reopen()
             if count == min(onset, len(past)):
                 cusum.keep_sensors(self.cusums, self.tuning.alarms)
-            self._filter(frame.z, frame.commands)
+            self._filter(earlier.frame)
 
     def reopen(self) -> None:
         """Allow for a failure of any stored size in every parameter."""
@@ -253,3 +330,11 @@ class AircraftFilter(ExtendedKalmanFilter):
                 self.isolate(sensor)
         self.discarded = True
         self._retry()
+
+
+@in_place
+def _actuate(actuators: Actuators, trail: Trail, commands: Floats, dt: float, latency: float, path: Floats) -> None:
+    """Run the actuators through a frame, and write the `path` that they followed a `latency` earlier."""
+    drive(actuators, commands, dt)
+    extend(trail, actuators.path, dt)
+    stretch(trail, latency, dt, path)

@@ -4,18 +4,18 @@ import math
 
 import numpy as np
 
-from intervalq.models.arrays import Floats, Records, fields
+from intervalq.models.arrays import Flags, Floats, Records, fields
 from intervalq.models.design.filter_model import Sight
 from intervalq.models.design.tuning import Screening
 from intervalq.models.kernels import in_place
 
-SOUND, MISSING, FROZEN, WRONG = range(4)  # A sensor's health.
+ABSENT, SOUND, MISSING, FROZEN, WRONG = range(5)  # A sensor's health. Those past `SOUND` are faults.
 _SENSOR = fields("last", "strikes", "residual", health=np.int64, repeats=np.int64, agreements=np.int64)
 
 
-def new_screen(sensors: int) -> Records:
-    records = np.zeros(sensors, _SENSOR)
-    records["last"] = np.nan
+def new_screen(fitted: Flags) -> Records:
+    records = np.zeros(len(fitted), _SENSOR)
+    records["last"], records["health"] = np.nan, np.where(fitted, SOUND, ABSENT)
     return records
 
 
@@ -28,7 +28,9 @@ def screen(sensors: Records, settings: Screening, z: Floats, sight: Sight, y: Fl
         sensor.last = z[i]
         sensor.strikes *= settings.strike_fading
         present = math.isfinite(innovation) and abs(innovation) < settings.wild
-        if sensor.health == WRONG:
+        if sensor.health == ABSENT:
+            pass
+        elif sensor.health == WRONG:
             if present:
                 sensor.residual += settings.residual_gain * (innovation**2 - sensor.residual)
             agrees = present and sensor.repeats == 0 and sensor.residual < settings.agreeing

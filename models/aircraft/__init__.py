@@ -11,6 +11,7 @@ import numpy as np
 from intervalq.models import airframe as af
 from intervalq.models.aircraft.control_power import check_control_power
 from intervalq.models.aircraft.derivative_table import knots, through_stall, to_body_axes
+from intervalq.models.aircraft.jsbsim_model import StateRates
 from intervalq.models.aircraft.model_table import load_model
 from intervalq.models.aircraft.rate_model import RateModel
 from intervalq.models.aircraft.schema import AircraftFile, Configuration
@@ -100,13 +101,17 @@ def _bare(file: AircraftFile, c: Configuration) -> Airframe:
         engine_delay=engines.delay_s,
         engine_mass=engines.mass_kg,
         windmill_drag=engines.windmill_drag,
+        flap_angle=math.radians(c.flaps_deg),
+        gear_down=c.gear_down,
+        flaps=file.flaps.flaps() if file.flaps else None,
+        gear=file.gear.gear(),
     )
 
 
 def _derived(file: AircraftFile, c: Configuration) -> Airframe:
     assert c.derivatives and c.thrust_each_N
     bare, d, tilt = _bare(file, c), c.derivatives, math.radians(file.engines.tilt_up_deg)
-    # With every surface at zero, the aerodynamic moment balances that of the thrust that balances the drag.
+    # With the trim surface at `trim_deg` and the others at zero, the aerodynamic moment balances that of the thrust that balances the drag.
     moment = -d.CD * file.engines.below_cg_m * math.cos(tilt) / math.cos(bare.alpha + tilt) / bare.chord
     rows = [
         [d.CD, 0, 0, d.CDq, 0, 0, d.CDu],
@@ -119,6 +124,8 @@ def _derived(file: AircraftFile, c: Configuration) -> Airframe:
     columns = np.array([[s.CD, s.CY, s.CL, s.Cl, s.Cm, s.Cn] for s in (c.controls[name] for name in file.surfaces)])
     slopes = np.array([d.CDa, d.CYa, d.CLa, d.Cla, d.Cma, d.Cna])
     table = through_stall(np.hstack([rows, columns.T]), slopes, bare.alpha, bare.stall_alpha)
+    trimming = [surface.role == Role.TRIM for surface in file.surfaces.values()]
+    table[:, :, af.BY_ONE] -= math.radians(c.trim_deg) * columns[trimming].sum(axis=0)
     return replace(
         bare,
         table=to_body_axes(table, bare.alpha),
@@ -129,6 +136,8 @@ def _derived(file: AircraftFile, c: Configuration) -> Airframe:
 
 def _modelled(file: AircraftFile, c: Configuration, given: Any, folder: Path, place: str) -> Aircraft:
     bare, loaded = _bare(file, c), load_model(c.model, given, folder, f"{place}.model")
+    if isinstance(loaded.model, StateRates):
+        loaded.model.simulator.configure(bare.flap_angle, bare.gear_down)
     thrust = c.thrust_each_N and c.thrust_each_N * len(bare.jets)
     if not isinstance(matrix := loaded.model, np.ndarray):
         model = RateModel(matrix, loaded.states, loaded.inputs, bare, thrust, f"{place}.model")

@@ -1,5 +1,6 @@
 """An aircraft of JSBSim's, with its surfaces in our hands and nothing connected to the outside."""
 
+import math
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,7 @@ _LATITUDE_DEG = 45.0  # Where gravity is nearest to the standard value.
 
 
 class Simulator:
-    """JSBSim's B747, clean and with its fuel frozen. `damage` holds a force and a moment to add (lbf, ft)."""
+    """JSBSim's B747, with its fuel frozen. `damage` holds a force and a moment to add (lbf, ft)."""
 
     def __init__(self, model: str) -> None:
         if model != "B747":
@@ -46,6 +47,7 @@ class Simulator:
             if not self.fdm.load_model_with_paths(model, folder, str(root / "engine"), str(root / "systems"), False):
                 raise InputError(f"JSBSim cannot load its {model}. Reinstall JSBSim.")
         self._initial, self._surfaces = self.nodes(*(f"ic/{name}" for name in _INITIAL)), self.nodes(*_SURFACES)
+        self._setting = self.nodes("fcs/flap-pos-deg", "gear/gear-pos-norm")
         self._throttles = self.nodes(*(f"fcs/throttle-cmd-norm[{i}]" for i in range(len(INPUTS) - len(_SURFACES))))
         parts = ("damage/x", "damage/y", "damage/z", "twist/l", "twist/m", "twist/n")
         self.set({f"external_reactions/{part}": 0 for part in parts})
@@ -66,6 +68,11 @@ class Simulator:
 
     def set(self, values: dict[str, float]) -> None:
         for node, value in zip(self.nodes(*values), values.values(), strict=True):
+            node.set_double_value(value)
+
+    def configure(self, flaps: float, gear: float) -> None:
+        """Place the flaps, in radians, and the gear."""
+        for node, value in zip(self._setting, (math.degrees(flaps), gear), strict=True):
             node.set_double_value(value)
 
     def move(self, effective: list[float]) -> None:

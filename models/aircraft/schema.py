@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from intervalq.models.aircraft.model_table import ModelTable
-from intervalq.models.airframe import GRAVITY, Effector, Role
+from intervalq.models.airframe import GRAVITY, Effector, Flaps, Gear, Role
 from intervalq.models.atmosphere import atmosphere
 from intervalq.models.errors import suggest
 from intervalq.models.files.toml_input import Table
@@ -56,6 +56,32 @@ class Engines(UnitTable):
     idle: float = Field(0.05, ge=0, lt=1)
     mass_kg: NonNegativeFloat = 0.0
     windmill_drag: NonNegativeFloat = 0.0
+
+
+class FlapsTable(UnitTable):
+    detents_deg: list[PositiveFloat] = Field(min_length=1, max_length=16)
+    max_airspeed_mps: list[PositiveFloat]
+    rate_dps: PositiveFloat
+
+    @model_validator(mode="after")
+    def _paired(self) -> Self:
+        if len(self.max_airspeed_mps) != len(self.detents_deg) or self.detents_deg != sorted(set(self.detents_deg)):
+            raise ValueError("list the detents in rising order, without 0, and one greatest airspeed for each.")
+        return self
+
+    def flaps(self) -> Flaps:
+        detents = (0.0, *map(math.radians, self.detents_deg))
+        return Flaps(detents, tuple(self.max_airspeed_mps), math.radians(self.rate_dps))
+
+
+class GearTable(UnitTable):
+    CD: float = Field(default=0.0, ge=0, le=0.2)
+    travel_s: PositiveFloat = 10.0
+    ground_CL: float = Field(default=0.0, ge=-1, le=1)
+    ground_Cm: float = Field(default=0.0, ge=-1, le=1)
+
+    def gear(self) -> Gear:
+        return Gear(self.CD, self.travel_s, self.ground_CL, self.ground_Cm)
 
 
 class Control(Table):
@@ -123,6 +149,9 @@ class Configuration(UnitTable):
     trim_CD: float | None = Field(None, gt=0.002, lt=2)
     max_airspeed_mps: PositiveFloat
     max_mach: PositiveFloat = 1.0
+    flaps_deg: float = Field(0.0, ge=0, le=90)
+    gear_down: bool = False
+    trim_deg: float = Field(0.0, ge=-30, le=30)
     travel_deg: dict[str, Travel] = Field({})
     derivatives: Derivatives | None = None
     controls: dict[str, Control] = Field({})
@@ -149,6 +178,8 @@ class AircraftFile(Table):
     geometry: Geometry
     surfaces: dict[str, Surface] = Field(min_length=1, max_length=8)
     engines: Engines
+    flaps: FlapsTable | None = None
+    gear: GearTable = GearTable()
     configurations: dict[str, Configuration] = Field(min_length=1, max_length=MAX_CONFIGURATIONS)
 
     @model_validator(mode="after")
@@ -167,6 +198,12 @@ class AircraftFile(Table):
             for surface in self.surfaces:
                 if c.derivatives and surface not in c.controls:
                     raise ValueError(f"configurations.{name}.controls.{surface}: it is missing. Add it.")
+            if c.flaps_deg > (self.flaps.detents_deg[-1] if self.flaps else 0):
+                raise ValueError(f"configurations.{name}.flaps_deg: it is past the last detent. List that in [flaps].")
+            if c.trim_deg and not (c.derivatives and "trim" in roles):
+                raise ValueError(
+                    f'configurations.{name}.trim_deg: it needs derivatives and a "trim" surface. Remove it.'
+                )
             self._check_sizes(c, f"configurations.{name}")
         return self
 

@@ -14,12 +14,16 @@ from intervalq.models.failures import Failure
 
 
 class Goals(NamedTuple):
-    """What set points are aimed at: the changes of true airspeed and sideslip from the trim, the path and the bank."""
+    """What set points are aimed at: the changes of true airspeed and sideslip from the trim, the path and the bank.
+
+    Short of thrust, the speed is kept and the path is given up, unless `trade` is 1.
+    """
 
     speed: float = 0.0
     path: float = 0.0
     beta: float = 0.0
     bank: float = 0.0
+    trade: float = 0.0
 
 
 class AxisSignals(NamedTuple):
@@ -52,11 +56,16 @@ class Trim:
 
 @dataclass(frozen=True)
 class Advice:
-    """Where an aircraft still trims, in the model: the least equivalent airspeed, and the bank at its trim speed."""
+    """Where an aircraft still trims, in the model: the least equivalent airspeed, and the bank at its trim speed.
+
+    `approach` holds the equivalent airspeed to land at, with this point's flaps, for each of the bank's `masses`. It is
+    infinite where there is no approach with the margins of `advice.approach_speed`.
+    """
 
     min_airspeed: float
     max_bank: float
     holds_height: bool
+    approach: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +139,7 @@ class Assumptions:
     each derivative. `bank` and `path` are the largest commands that the certificates cover, and `command_rates` is how
     fast commands of speed, flight path and bank are taken up. `probe` is each surface's largest probing amplitude.
     `buffet` is how far the filter expects p, q and r to wander in a second, beyond what gusts and the model explain.
+    `latency` is how late the sensors and the commands are together, and the `absent` sensors are not fitted.
     """
 
     gust_sigma: float
@@ -141,6 +151,8 @@ class Assumptions:
     bias: Floats
     probe: Floats
     buffet: Floats | None = None
+    latency: float = 0.0
+    absent: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,6 +162,9 @@ class Bank:
     Row `i` of `signatures` is scenario `i` in terms of the identified `parameters`, and row `i` of `spreads` is one
     standard deviation of its severity. `tolerance` is each parameter's standard deviation about a signature, and
     `reach` is the size of a failure in it.
+
+    The banks that `schedule` names have the same scenarios, and the autopilot moves between them. Each of them
+    holds the `airframes` that give the aircraft at any condition. A bank that may serve for a landing has `masses`.
     """
 
     name: str
@@ -162,10 +177,18 @@ class Bank:
     spreads: Floats
     tolerance: Floats
     reach: Floats
+    schedule: tuple[str, ...] = ()
+    airframes: tuple[Airframe, ...] = ()
+    masses: tuple[float, ...] = ()
 
     @property
     def names(self) -> list[str]:
         return [scenario.name for scenario in self.scenarios]
+
+    @property
+    def aircraft(self) -> tuple[Airframe, ...]:
+        """All that is known of the healthy aircraft. Without a schedule, that is this condition's airframe."""
+        return self.airframes or (self.airframe,)
 
     @property
     def trim(self) -> Trim:
@@ -174,11 +197,18 @@ class Bank:
         assert trim is not None
         return trim
 
-    def verify(self, problems: Mapping[str, object]) -> list[str]:
-        """Name whatever does not tie the controllers' `problems` to this bank's aircraft and assumptions."""
+    def verify(self, problems: Mapping[str, object], banks: "Mapping[str, Bank] | None" = None) -> list[str]:
+        """Name whatever does not tie the controllers' `problems` to this bank, or this to its schedule's `banks`."""
         from intervalq.models.design.ties import bank_faults  # It needs numba, and reading a bank does not.
 
-        return bank_faults(self, problems)
+        return bank_faults(self, problems, banks or {self.name: self})
+
+
+def schedule_of(banks: Mapping[str, Bank], bank: Bank) -> tuple[Bank, ...]:
+    """The banks that a flight from `bank` can move between."""
+    if missing := [name for name in bank.schedule if name not in banks]:
+        raise InputError(f'The schedule of "{bank.name}" lacks its point "{missing[0]}". Synthesize it again.')
+    return tuple(banks[name] for name in bank.schedule) or (bank,)
 
 
 def choose_bank(banks: Mapping[str, Bank], condition: str | None) -> Bank:

@@ -1,19 +1,23 @@
 """Turn a fleet into banks of scenarios, and the control problems that they need."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
 from intervalq.models import airframe as af
 from intervalq.models.arrays import Floats
+from intervalq.models.design.advice import advise, approach_speed
 from intervalq.models.design.axes import NoControl, Requirements
 from intervalq.models.design.bank import STALL, Assumptions, Bank, Scenario, Trim
 from intervalq.models.design.filter_noise import estimation_sigma
 from intervalq.models.design.point import design_point
 from intervalq.models.design.probing import probe_amplitudes
+from intervalq.models.design.schedule import LANDING_CEILING
 from intervalq.models.design.signature import parameter_names, parameter_sizes, signature
 from intervalq.models.errors import InputError
 from intervalq.models.failures import Failure, damage
@@ -22,10 +26,11 @@ from intervalq.models.linearize import linearize
 from intervalq.models.nonlinear.problems import KnownModel
 from intervalq.models.nonlinear.stall import stall_problem
 from intervalq.models.problem import DEVIATIONS, LinearProblem
-from intervalq.models.trim import NoTrim, advise, trim
+from intervalq.models.trim import NoTrim, trim
 
 Problems = dict[str, LinearProblem | KnownModel]
 Mapper = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+HEAVIEST, MASSES = 1.16, 6  # Approach speeds are found for so many masses, up to this multiple of the greatest stated.
 
 
 def design(fleet: Fleet, mapper: Mapper = map) -> tuple[dict[str, Bank], Problems]:
@@ -35,6 +40,7 @@ def design(fleet: Fleet, mapper: Mapper = map) -> tuple[dict[str, Bank], Problem
     """
     banks: dict[str, Bank] = {}
     problems: Problems = {}
+    schedule = tuple(condition.name for condition in fleet.conditions) if fleet.airframes else ()
     for condition in fleet.conditions:
         try:
             usual = trim(condition.airframe, condition.altitude, condition.airspeed)
@@ -43,7 +49,8 @@ def design(fleet: Fleet, mapper: Mapper = map) -> tuple[dict[str, Bank], Problem
                 f'{fleet.source}: the healthy aircraft has no trim at "{condition.name}": {error}. '
                 "Change the airspeed, the altitude or the mass, or check the aircraft's data."
             ) from None
-        banks[condition.name] = _bank(condition, fleet.settings, usual, problems, mapper)
+        bank = _bank(condition, fleet, usual, problems, mapper)
+        banks[condition.name] = replace(bank, schedule=schedule, airframes=fleet.airframes)
     return banks, problems
 
 
@@ -60,10 +67,21 @@ def _assumptions(condition: Condition, settings: FleetFile, usual: Trim) -> Assu
         bias=settings.bias.values(),
         buffet=np.radians([settings.buffet.p_dps, settings.buffet.q_dps, settings.buffet.r_dps]),
         probe=settings.probing * probe,
+        latency=settings.latency_s,
+        absent=tuple(dict.fromkeys(settings.absent)),
     )
 
 
-def _bank(condition: Condition, settings: FleetFile, usual: Trim, problems: Problems, mapper: Mapper) -> Bank:
+def _landing_masses(condition: Condition, fleet: Fleet) -> tuple[float, ...]:
+    """The masses to find approach speeds for, or none if the condition is too high to land from."""
+    if condition.altitude > LANDING_CEILING:
+        return ()
+    heaviest = max(each.airframe.mass for each in (fleet.conditions if fleet.airframes else [condition]))
+    return tuple(np.geomspace(condition.airframe.mass / HEAVIEST, HEAVIEST * heaviest, MASSES).tolist())
+
+
+def _bank(condition: Condition, fleet: Fleet, usual: Trim, problems: Problems, mapper: Mapper) -> Bank:
+    settings, masses = fleet.settings, _landing_masses(condition, fleet)
     healthy, assumptions = condition.airframe, _assumptions(condition, settings, usual)
     sizes = parameter_sizes(healthy)
     tolerance = 0.7 * settings.model_error * sizes
@@ -73,7 +91,7 @@ def _bank(condition: Condition, settings: FleetFile, usual: Trim, problems: Prob
     seen: dict[bytes, str] = {}
     limits, envelope = settings.limits.values(condition.airspeed), condition.envelope.values(condition.airspeed)
     needs = Requirements(settings.dt_s, assumptions, limits, envelope, condition.envelope.channels(), error)
-    each = partial(_scenario, condition, usual, needs)
+    each = partial(_scenario, condition, usual, needs, masses)
     for failure, (scenario, fit, own) in zip(condition.failures, mapper(each, condition.failures), strict=True):
         first = seen.setdefault((np.round(fit / sizes, 4) + 0.0).tobytes(), failure.name)
         scenarios.append(scenario if first == failure.name else replace(scenario, same_as=first))
@@ -92,6 +110,7 @@ def _bank(condition: Condition, settings: FleetFile, usual: Trim, problems: Prob
         spreads=np.array(spreads),
         tolerance=tolerance,
         reach=reach,
+        masses=masses,
     )
 
 
@@ -108,7 +127,7 @@ def _spread(healthy: af.Airframe, failure: Failure, near: Trim, fit: Floats) -> 
 
 
 def _scenario(
-    condition: Condition, usual: Trim, needs: Requirements, failure: Failure
+    condition: Condition, usual: Trim, needs: Requirements, masses: tuple[float, ...], failure: Failure
 ) -> tuple[Scenario, Floats, Problems]:
     healthy = condition.airframe
     damaged = damage(healthy, failure)
@@ -122,4 +141,7 @@ def _scenario(
     if failure.name in condition.stall_recovery:
         names[STALL] = name = f"{condition.name}/{failure.name}/{STALL}"
         problems[name] = stall_problem(name, damaged, point.trim, needs.dt)
-    return Scenario(failure, point.trim, advise(damaged, point.trim), point.axes, names), point.signature, problems
+    landing = (damage(healthy.with_gear_down().with_mass(mass), failure) for mass in masses)
+    speeds = list(takewhile(math.isfinite, (approach_speed(each, point.trim) for each in landing)))
+    advice = replace(advise(damaged, point.trim), approach=(*speeds, *[math.inf] * (len(masses) - len(speeds))))
+    return Scenario(failure, point.trim, advice, point.axes, names), point.signature, problems

@@ -50,7 +50,11 @@ class Sight(NamedTuple):
 def new_process(states: int, span: float) -> Process:
     """A process in calm air, with no drift."""
     return Process(
-        np.eye(states), np.zeros((states, states)), np.zeros(ALL_GUSTS), first_order_lengths(span), np.zeros(states)
+        np.eye(states),
+        np.zeros((states, states)),
+        np.zeros(ALL_GUSTS),
+        first_order_lengths(span, math.inf),
+        np.zeros(states),
     )
 
 
@@ -169,3 +173,27 @@ def observation(body: Body, sight: Sight, x: Floats, path: Floats, dt: float) ->
     for k, i in enumerate(BIASED):
         expected[i] += x[size + k]
         H[i, size + k] = 1 / sight.sigma[i]
+
+
+@kernel(fastmath=True)
+def spread_ahead(process: Process, P: Floats, P_prior: Floats, frames: float) -> tuple[Floats, Floats]:
+    """The motions' deviations, and the covariance of their latest corrections, when carried so many `frames` ahead.
+
+    The transition over that time is taken to first order, from the motions and the gusts.
+    """
+    ahead, spread, moved = np.empty((af.MOTIONS, MASS)), np.zeros((af.MOTIONS, MASS)), np.zeros((af.MOTIONS, MASS))
+    deviations, corrections = np.empty(af.MOTIONS), np.zeros((af.MOTIONS, af.MOTIONS))
+    for i in range(af.MOTIONS):
+        for k in range(MASS):
+            ahead[i, k] = (i == k) + frames * (process.F[i, k] - (i == k))
+            for j in range(MASS):
+                spread[i, j] += ahead[i, k] * P[k, j]
+                moved[i, j] += ahead[i, k] * (P_prior[k, j] - P[k, j])
+    for i in range(af.MOTIONS):
+        variance = frames * process.Q[i, i]
+        for k in range(MASS):
+            variance += spread[i, k] * ahead[i, k]
+            for j in range(af.MOTIONS):
+                corrections[i, j] += moved[i, k] * ahead[j, k]
+        deviations[i] = math.sqrt(variance)
+    return deviations, corrections

@@ -15,14 +15,18 @@ from intervalq.models.design.filter_model import (
     BIASED,
     BIASES,
     GUSTS,
+    LATENCY,
     MASS,
     PARAMETERS,
+    Process,
     new_process,
     new_sight,
     observation,
+    spread_ahead,
     transition,
 )
 from intervalq.models.design.tuning import Doubts
+from intervalq.models.failures import SENSORS
 from intervalq.models.wind import DOWN_GUST, LINEAR_GUSTS
 
 _SETTLING_SECONDS = 10.0
@@ -42,11 +46,12 @@ class Variances(NamedTuple):
 
 
 class Settled(NamedTuple):
-    """A filter's covariance, its gain, and the inverse of its innovations' covariance."""
+    """A filter's covariance, its gain, the inverse of its innovations' covariance, and its process."""
 
     P: Floats
     gain: Floats
     inverse: Floats
+    process: Process
 
 
 def variances(assumptions: Assumptions, tolerance: Floats, doubts: Doubts, gust_sigma: float) -> Variances:
@@ -56,6 +61,7 @@ def variances(assumptions: Assumptions, tolerance: Floats, doubts: Doubts, gust_
     first[:GUSTS] = d.first_reading * a.noise[:GUSTS]
     first[GUSTS : GUSTS + LINEAR_GUSTS] = max(a.gust_sigma, d.calmest)
     first[GUSTS + DOWN_GUST] *= d.first_down_gust
+    first[MASS], first[LATENCY] = d.mass, d.latency
     first[PARAMETERS:] = *tolerance, *a.bias[list(BIASED)]
 
     walk[af.SPEED], walk[af.ALTITUDE], walk[af.P] = d.speed_walk, d.altitude_walk, d.roll_rate_walk
@@ -63,12 +69,13 @@ def variances(assumptions: Assumptions, tolerance: Floats, doubts: Doubts, gust_
     walk *= a.model_error
     if a.buffet is not None:
         walk[[af.P, af.Q, af.R]] += a.buffet
+    walk[MASS], walk[LATENCY] = d.mass_walk, d.latency_walk
     walk[PARAMETERS:-BIASES] = tolerance / math.sqrt(d.parameter_seconds)
     walk[-BIASES:] = first[-BIASES:] / math.sqrt(d.bias_seconds)
 
     gusts = np.zeros(MASS - GUSTS)
     gusts[:LINEAR_GUSTS] = max(gust_sigma, d.calmest)
-    return Variances(first**2, walk**2, gusts**2, a.noise**2)
+    return Variances(first**2, walk**2, gusts**2, np.where(np.isin(SENSORS, a.absent), np.inf, a.noise**2))
 
 
 def settle(airframe: Airframe, trim: Trim, change: Floats, doubt: Variances, dt: float, seconds: float) -> Settled:
@@ -86,14 +93,14 @@ def settle(airframe: Airframe, trim: Trim, change: Floats, doubt: Variances, dt:
         gain = P @ H.T @ inverse
         P = P - gain @ H @ P
         P = (P + P.T) / 2
-    return Settled(P, gain, inverse.astype(float))
+    return Settled(P, gain, inverse.astype(float), process)
 
 
 def estimation_sigma(airframe: Airframe, trim: Trim, assumptions: Assumptions, tolerance: Floats, dt: float) -> Floats:
     """The deviation of the error in each motion, for the healthy aircraft in the design turbulence."""
     doubt = variances(assumptions, tolerance, Doubts(), _ROUGHER * assumptions.gust_sigma)
-    P = settle(airframe, trim, 0 * tolerance, doubt, dt, _SETTLING_SECONDS).P
-    sigma = _MARGIN * np.sqrt(P.diagonal()[: af.MOTIONS])
+    settled = settle(airframe, trim, 0 * tolerance, doubt, dt, _SETTLING_SECONDS)
+    sigma = _MARGIN * spread_ahead(settled.process, settled.P, settled.P, assumptions.latency / dt)[0]
     sigma[[af.P, af.Q, af.R]] *= _RATE_MARGIN
     sigma[af.ALPHA] = math.hypot(sigma[af.ALPHA], _SPILL * sigma[af.BETA] * math.sin(assumptions.bank))
     return sigma

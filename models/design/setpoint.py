@@ -16,7 +16,7 @@ from intervalq.models.wind import LINEAR_GUSTS
 
 REACH = 0.9  # A set point stays within this share of each limit, and gives way on the command if it must.
 _PAST, _PINNED = 1.01, 1e8  # An entry this far past its reach is pinned there, with this weight.
-_PATH = Goals._fields.index("path")
+PATH_GOAL = Goals._fields.index("path")
 # Each goal as a sum of motions, and the error in it that costs as much as a channel at its limit.
 _SUMS = {"speed": {"speed": 1}, "path": {"pitch": 1, "alpha": -1}, "beta": {"beta": 1}, "bank": {"bank": 1}}
 _SLACK = {"path": math.radians(0.1), "beta": math.radians(3), "bank": math.radians(0.3)}
@@ -111,7 +111,7 @@ def unmodelled(s: Steady, body: Body, now: Flying, gust: Floats, point: Floats, 
             out[i] -= s.model[i, len(point) + j] * gust[j]
     for g, output in enumerate(s.outputs):
         out[m + g] = 0.0
-        if output == _PATH:
+        if output == PATH_GOAL:
             out[m + g] = rates[af.ALTITUDE] / state[af.SPEED]
             for i in range(m):
                 out[m + g] -= s.sums[g, i] * point[i]

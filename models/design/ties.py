@@ -25,6 +25,7 @@ from intervalq.models.design.bank import AXES, STALL, Bank, Scenario
 from intervalq.models.design.point import MISMATCH, SET_POINT, DesignPoint
 from intervalq.models.design.signature import parameter_names, parameter_sizes, signature
 from intervalq.models.dynamics import evaluate
+from intervalq.models.envelope import Setting, airframe_at
 from intervalq.models.failures import HEALTHY, SENSORS, damage
 from intervalq.models.linearize import linearize
 from intervalq.models.nonlinear.problems import KnownModel
@@ -36,9 +37,9 @@ _REDONE = 0.9  # Sampling again, on another machine, gives a bound or a reserve 
 _MALFORMED = (ValueError, IndexError, KeyError, TypeError, ArithmeticError)
 
 
-def bank_faults(bank: Bank, problems: Mapping[str, object]) -> list[str]:
+def bank_faults(bank: Bank, problems: Mapping[str, object], banks: Mapping[str, Bank]) -> list[str]:
     """All that is wrong with a bank, given the problems of the controllers that exist."""
-    if faults := own_faults(bank):
+    if faults := own_faults(bank, banks):
         return faults
     for index, scenario in enumerate(bank.scenarios):
         flown = {role: problems[name] for role, name in scenario.controllers.items() if name in problems}
@@ -46,10 +47,10 @@ def bank_faults(bank: Bank, problems: Mapping[str, object]) -> list[str]:
     return faults
 
 
-def own_faults(bank: Bank) -> list[str]:
+def own_faults(bank: Bank, banks: Mapping[str, Bank]) -> list[str]:
     """What makes a bank unusable, whatever its controllers are."""
     a, count = bank.assumptions, len(bank.parameters)
-    sizes = (a.gust_sigma, a.model_error, a.bank, a.path, *a.command_rates, *a.bias, *a.probe)
+    sizes = (a.gust_sigma, a.model_error, a.bank, a.path, a.latency, *a.command_rates, *a.bias, *a.probe)
     checks = {
         "its frame time is not a positive number": 0 < bank.dt < math.inf,
         "its assumptions are not all finite sizes": all(0 <= size < math.inf for size in sizes)
@@ -64,7 +65,30 @@ def own_faults(bank: Bank) -> list[str]:
         and bank.tolerance.shape == bank.reach.shape == (count,)
         and bool(np.isfinite([*bank.signatures, *bank.spreads, bank.reach]).all() and (bank.tolerance > 0).all()),
     }
+    if all(checks.values()) and bank.schedule:
+        checks["it is not a point of its schedule's aircraft"] = _is_on_schedule(bank, banks)
     return [f"{bank.name}: {fault}" for fault, holds in checks.items() if not holds]
+
+
+def _is_on_schedule(bank: Bank, banks: Mapping[str, Bank]) -> bool:
+    try:
+        first, a = banks[bank.schedule[0]], bank.airframe
+        true = airframe_at(first.airframes, a.altitude, a.airspeed, Setting(a.flap_angle, a.gear_down)).with_mass(
+            a.mass
+        )
+    except _MALFORMED:
+        return False
+    ours, theirs = bank.assumptions, first.assumptions
+    return (
+        bank.name in bank.schedule
+        and all(name in banks for name in bank.schedule)
+        and (bank.schedule, bank.dt, bank.parameters) == (first.schedule, first.dt, first.parameters)
+        and [s.failure for s in bank.scenarios] == [s.failure for s in first.scenarios]
+        and len(bank.airframes) == len(first.airframes)
+        and all(_same(one.table, other.table) for one, other in zip(bank.airframes, first.airframes, strict=True))
+        and (ours.latency, ours.absent) == (theirs.latency, theirs.absent)
+        and all(_same(getattr(a, name), getattr(true, name)) for name in ("alphas", "table", "jets", "inertia"))
+    )
 
 
 def scenario_faults(bank: Bank, index: int, problems: Mapping[str, object], sampled: bool = False) -> list[str]:

@@ -7,6 +7,8 @@ figures. All were chosen on simulated flights. A *distance* is minus twice a log
 import math
 from typing import NamedTuple
 
+LONGEST_LATENCY = 0.8  # Of the sensors and the commands together, s.
+
 
 class Doubts(NamedTuple):
     """How unsure the filter is at the start, and how fast its states wander."""
@@ -19,6 +21,15 @@ class Doubts(NamedTuple):
     first_down_gust: float = 4.0
     first_weather: float = 2.5  # The gusts' first variance, as a multiple of the design's,
     first_down_weather: float = 0.4  # and of the above for the vertical one.
+    # The rolling gust starts at the standard's strength for the vertical one, and stays within this range of that.
+    least_rolling: float = 0.02
+    most_rolling: float = 2.0
+    mass: float = 0.1  # The first deviation of the mass, as a share of the condition's,
+    mass_walk: float = 2e-4  # its random walk in a second,
+    most_mass: float = 0.5  # and how far it may go.
+    latency: float = 0.15  # The first deviation of the latency, s,
+    latency_walk: float = 2e-4  # and its random walk in a second.
+    carried: float = 0.3  # At the next point of a schedule, what no model explains may be off by this share.
     parameter_seconds: float = 600.0  # The time in which a parameter may wander by its tolerance,
     bias_seconds: float = 3600.0  # and a bias by its own deviation.
     # The motions' random walk in a second, for each unit of error in the derivatives that are not identified.
@@ -31,7 +42,7 @@ class Doubts(NamedTuple):
 
 
 class Weather(NamedTuple):
-    """The fit of the gusts' variance to the corrections that the gusts really need."""
+    """The fit of the gusts' variance to the corrections that they really need, and of the sensors' to their noise."""
 
     fading: float = 0.6  # Too small a variance makes successive corrections alike, so their running sum shows it best.
     most_ratio: float = 30.0  # Of that sum's square to its expected value.
@@ -41,6 +52,10 @@ class Weather(NamedTuple):
     most_frames: float = 250.0  # The fit averages over more and more frames, up to this many,
     frames_in_change: float = 10.0  # or this many while the weather changes,
     least_frames: float = 8.0  # on top of these.
+    first_noise: float = 1.3  # A sensor's noise starts at this multiple of the stated one,
+    most_noise: float = 4.0  # and stays between the stated one and this multiple.
+    noise_ratio: float = 9.0  # A larger squared innovation counts as this, so that a failure does not pass for noise.
+    noise_frames: float = 400.0  # This fit averages over up to so many frames.
 
 
 class Screening(NamedTuple):
@@ -85,6 +100,7 @@ class Surprises(NamedTuple):
     rewind_frames: int = 7  # This bounds the work of a step.
     onset_frames: int = 2  # An onset is known to about so many frames.
     kept_reach: float = 0.5  # Re-opening first shrinks a parameter's deviation to this share of a failure's size.
+    longest_gap: int = 25  # After more missed frames than this, it starts again from the readings.
     undo_doubt: float = 0.1  # Undoing a sensor's step adds this share of its square to the covariance.
     rougher: float = 4.0  # A surprise that nothing else explains adds so many gust variances.
 
@@ -101,6 +117,10 @@ class Selecting(NamedTuple):
     patience: float = 4.0
     unknown: float = 45.0  # The squared misfit beyond which the aircraft is near no model,
     unknown_seconds: float = 2.0  # if it lasts this long.
+    restless: float = 3.5  # After more switches than this, each of which is forgotten
+    forgetting: float = 30.0  # in this many seconds, it goes by each model's standing:
+    standing_seconds: float = 6.0  # the mean over this time of how far that is behind the nearest,
+    furthest_behind: float = 60.0  # counted up to this.
     unmeasured: float = 3.0  # The deviation of a parameter that `select` is not given, in sizes of a failure.
 
 
@@ -127,6 +147,7 @@ class Integrity(NamedTuple):
     window_seconds: float = 1.0
     residual_sigmas: float = 4.5
     inversion_sigmas: float = 5.5  # A normal error passes this once in 26 million frames, or 1,400 hours at 5 Hz.
+    on_time: float = 0.05  # A frame that is longer or shorter by more than this share is not certified.
     quiet_seconds: float = 5.0  # A warning is repeated only after its cause has been away this long.
 
 
@@ -139,17 +160,92 @@ class Steering(NamedTuple):
     probe_frames: float = 5.0  # It takes this long to go from nothing to its full level.
     stretch_from: float = 0.7  # Past this share of its limit, a best effort's differential thrust
     stretch: float = 2.0  # grows by this much more.
+    follow_from: float = 0.6  # A set point past this share of a channel's range moves that channel's datum,
+    follow_seconds: float = 6.0  # in about this time.
+    steering_room: float = 0.1  # Engines that steer keep this share of full thrust from their stops.
     recovered: float = math.radians(2)  # How far below its limit alpha must be for a stall to be over.
+
+
+class Scheduling(NamedTuple):
+    """When the operating point changes. Distances are in a point's reach."""
+
+    hysteresis: float = 0.15  # How much nearer another point must be.
+    furthest: float = 1.25  # A point that has the scenario's own controllers is preferred up to this distance.
+    step: float = 0.02  # The stored models are blended anew after a move of this much,
+    power: float = 4.0  # with weights that fall as this power of the distance.
 
 
 class Commanding(NamedTuple):
     """How the crew's commands are taken up."""
 
-    stall_factor: float = 1.03  # No speed is commanded below this multiple of the least at which the aircraft trims.
+    stall_factor: float = 1.03  # No speed is commanded below this multiple of the least at which the aircraft trims,
+    damaged_factor: float = 1.12  # or this one when it is damaged, since its severity is known only roughly,
+    overspeed_factor: float = 0.95  # or above this share of the greatest allowed.
+    raised: float = 1.01  # A failure whose trim is this much faster than the healthy one's needs that speed.
     most_bank: float = math.radians(30)
     most_path: float = math.radians(10)
+    hold_path: float = math.radians(4)  # The steepest path of the altitude hold.
     dive_seconds: float = 6.0  # Below that least speed, height is traded to make it up in this time.
     hold_seconds: float = 20.0  # The time constant of the heading and altitude holds.
+    short_speed: float = 0.02  # A set point that falls short of its goal by this share of the speed,
+    short_path: float = math.radians(0.5)  # or by these angles,
+    short_bank: float = math.radians(3)
+    short_seconds: float = 8.0  # for this long, is announced.
+
+
+class Approaching(NamedTuple):
+    """The way to the runway. Heights are above it, and distances are from its threshold, in metres."""
+
+    glide: float = math.radians(3)
+    descent: float = math.radians(2.4)  # The path down to the gate, on which it can slow down.
+    steepest: float = math.radians(5)  # If it would need a steeper one, it first flies away from the runway.
+    gate: float = 400.0  # Where it joins the glide path.
+    gate_width: float = 400.0  # It goes round if it is then further than this from the centreline,
+    gate_depth: float = 120.0  # or higher than this above the path.
+    flap_height: float = 2200.0  # Below this it slows down and sets the flaps.
+    gear_height: float = 700.0  # It lowers the gear below this,
+    too_high: float = 400.0  # or when it is this far above its descent.
+    speed_rate: float = 0.35  # Of the slowing, m/s^2.
+    placard_share: float = 0.95  # The flaps go to their next detent below this share of its greatest airspeed,
+    flap_factor: float = 1.08  # and only where that leaves this multiple of the least at which it trims.
+    placard_slack: float = 0.02  # It need come only this near to the speed that it aims at for that.
+    flap_tolerance: float = math.radians(0.5)  # The flaps are at their detent within this.
+    descent_factor: float = 1.2  # On the way down it keeps this multiple of its least speed, where the flaps allow.
+    replan_mass: float = 0.01  # It plans again when the mass has changed by this share.
+    gust_additive: float = 1.5  # The approach is faster by so many deviations of the forward gust,
+    most_additive: float = 0.06  # up to this share.
+    last_resort: float = 1.2  # With no approach that has its margins, it lands at this multiple of its least speed.
+    intercept: float = math.radians(35)  # The angle at which it closes on the centreline, where it has the room.
+    turn_margin: float = 2.0  # It starts to roll out as if its turns were so many times as wide.
+    turning_bank: float = math.radians(20)
+    bank_rate: float = math.radians(5)
+    near_offset: float = 15.0  # Further from the centreline than this, it closes
+    far_closing: float = 0.4  # by only this share as much for each metre.
+    final_bank: float = math.radians(12)  # The most on the glide path,
+    ground_bank: float = math.radians(4)  # and at touchdown,
+    bank_height: float = 40.0  # towards which it narrows below this height.
+    touchdown: float = 430.0  # Where it aims to touch down,
+    sink: float = 0.9  # at this rate, m/s,
+    flare: float = 1.0  # after a flare this long, in the time that the loop on height takes to answer,
+    settling: float = 0.3  # and this long on its last slope.
+    most_pull: float = 3.0  # An error in height counts up to so many of its units.
+    preview_seconds: float = 20.0
+    navigation_rate: float = 0.7  # The bandwidth of the filter on the position, rad/s.
+    # The outer loops minimize the stored controller's own cost, and the squares of these errors in their units.
+    gust_height: float = 30.0  # They answer the gusts of this height.
+    pitch_effort: float = 4.0  # The actuators count so many times as much as in the controller's own cost.
+    thrust_effort: float = 1.0
+    roll_effort: float = 1.0
+    wind_seconds: float = 8.0  # The headwind is averaged over this time.
+    height_unit: float = 2.0
+    sink_unit: float = 0.6
+    speed_unit: float = 6.0
+    pitch_lean: float = math.radians(20)
+    speed_lean: float = 0.3  # As a share of the speed.
+    roll_unit: float = math.radians(3)
+    offset_unit: float = 10.0
+    drift_unit: float = 2.0
+    bank_unit: float = math.radians(6)
 
 
 class Tuning(NamedTuple):
@@ -162,7 +258,9 @@ class Tuning(NamedTuple):
     diagnosis: Diagnosis = Diagnosis()
     integrity: Integrity = Integrity()
     steering: Steering = Steering()
+    scheduling: Scheduling = Scheduling()
     commanding: Commanding = Commanding()
+    approaching: Approaching = Approaching()
 
 
 DEFAULT_TUNING = Tuning()

@@ -6,15 +6,18 @@ from dataclasses import dataclass, field, replace
 from typing import Unpack
 
 from intervalq.controllers.database import Database
+from intervalq.models.design.bank import schedule_of
 from intervalq.models.errors import InputError, RunError
+from intervalq.models.wind import DOWN_GUST
 from intervalq.onboard.autopilot import Autopilot
-from intervalq.simulation.campaign.evidence import evidence
+from intervalq.simulation.campaign.evidence import cannot_land, evidence
 from intervalq.simulation.campaign.plan import Plan
 from intervalq.simulation.campaign.score import score
 from intervalq.simulation.campaign.statistics import Campaign, Run
 from intervalq.simulation.flight import Flight
 from intervalq.simulation.loop import fly, plant_maker
 from intervalq.simulation.plant import PlantMaker
+from intervalq.simulation.plant.turbulence import strengths
 from intervalq.simulation.rivals.variants import MMAE_START, VARIANTS, check_variant
 from intervalq.simulation.trial import Trial
 from intervalq.synthesis.cluster.connection import ClusterOptions, connect
@@ -25,13 +28,13 @@ MAX_RUNS = 1_000_000
 
 @dataclass
 class Runner:
-    """Flies a plan's runs, and keeps one autopilot for each condition."""
+    """Flies a plan's runs, and keeps one autopilot for each schedule."""
 
     database: Database
     plan: Plan = field(default_factory=Plan)
     variants: tuple[str, ...] = tuple(VARIANTS)
     plant: str | PlantMaker | None = None
-    _idle: dict[str, list[Autopilot]] = field(default_factory=dict)
+    _idle: dict[tuple[str, ...], list[Autopilot]] = field(default_factory=dict)
 
     def flights(self, seed: int) -> list[Flight]:
         """The run with this seed, under each variant."""
@@ -39,10 +42,11 @@ class Runner:
 
     def _fly(self, trial: Trial) -> list[Flight]:
         # An autopilot is taken out while it flies, since a worker may have several threads.
-        idle, autopilot = self._idle.setdefault(trial.condition, []), None
+        schedule = self.database.banks[trial.condition].schedule or (trial.condition,)
+        idle, autopilot = self._idle.setdefault(schedule, []), None
         with contextlib.suppress(IndexError):
             autopilot = idle.pop()
-        autopilot = autopilot or Autopilot(self.database, trial.condition)
+        autopilot = autopilot or Autopilot(self.database, trial.condition, preload=False)
         flights = [fly(autopilot, trial, variant, self.plant) for variant in self.variants]
         idle.append(autopilot)
         return flights
@@ -55,14 +59,39 @@ class Runner:
     def run(self, seed: int) -> Run:
         flights = self.flights(seed)
         trial, scores = flights[0].trial, {flight.variant: score(flight, self.database) for flight in flights}
-        why = next((evidence(flight) for flight in flights if flight.variant == "oracle" and flight.lost), "")
-        drawn = trial.condition, trial.failure.name, trial.gust_sigma, bool(trial.banks)
-        return Run(seed, *drawn, scores, why, flights[0].plant)
+        bank, weather = flights[0].bank, trial.gust_sigma
+        return Run(
+            seed=seed,
+            condition=trial.condition,
+            failure=trial.failure.name,
+            gust_sigma=strengths(weather, bank.airframe.span, flights[0].true("altitude")[0])[DOWN_GUST],
+            turning=bool(trial.banks),
+            scores=scores,
+            evidence=next((evidence(f) for f in flights if f.variant == "oracle" and f.lost and not trial.start), ""),
+            plant=flights[0].plant,
+            turbulence=weather if isinstance(weather, str) else "",
+            mass=trial.mass,
+            latency=trial.latency,
+            headwind=trial.headwind,
+            crosswind=trial.crosswind,
+            cannot_land=cannot_land(flights[0], self.database) if trial.start else "",
+        )
 
 
 def _runs(runner: Runner, seeds: range) -> list[Run]:
     warm_once(Runner.rehearse, runner)
     return [runner.run(seed) for seed in seeds]
+
+
+def default_variants(plan: Plan) -> tuple[str, ...]:
+    """Every variant, but for landings, which take many times as long, `switching` alone."""
+    return ("switching",) if plan.land else tuple(VARIANTS)
+
+
+def _needed(database: Database, plan: Plan) -> Database:
+    """What the workers are sent: the schedules that the plan starts in, and their controllers."""
+    banks = {point.name for bank, _ in plan.choices(database.banks) for point in schedule_of(database.banks, bank)}
+    return database.part(banks)
 
 
 def campaign(
@@ -71,21 +100,20 @@ def campaign(
     *,
     seed: int = 0,
     plan: Plan | None = None,
-    variants: Sequence[str] = tuple(VARIANTS),
+    variants: Sequence[str] | None = None,
     plant: str | PlantMaker | None = None,
     progress: bool = False,
     **cluster: Unpack[ClusterOptions],
 ) -> Campaign:
-    """Fly `runs` trials of `plan`, each under every variant. Only rounding depends on the workers.
-
-    Run `i` has the seed `seed * 1_000_000 + i`, from which `replay_run` flies it again.
-    """
+    """Fly `runs` trials of `plan`, each under the `variants`. Only rounding depends on the workers. Run `i` has the seed `seed * 1_000_000 + i`, from which `replay_run` flies it again."""
     if not 1 <= runs <= MAX_RUNS:
         raise InputError(f"A campaign has from 1 to {MAX_RUNS:,} runs, not {runs}. Change the number.")
-    runner = Runner(database, plan or Plan(), tuple(map(check_variant, dict.fromkeys(variants))), plant)
+    plan = plan or Plan()
+    variants = variants or default_variants(plan)
+    runner = Runner(_needed(database, plan), plan, tuple(map(check_variant, dict.fromkeys(variants))), plant)
     first = runner.plan.trial(database.banks, seed)
     plant_maker(plant)(database.banks[first.condition], first, 1)
-    size = max(1, min(runs // 20, round(600 / len(runner.variants) / (runner.plan.seconds + 1))))
+    size = max(1, min(runs // 20, round(600 / len(runner.variants) / (plan.seconds + 1 + 600 * plan.land))))
     seeds = range(seed * MAX_RUNS, seed * MAX_RUNS + runs)
     batches, done = [seeds[i : i + size] for i in range(0, runs, size)], []
     with connect(tasks=len(batches), **cluster) as pool:
@@ -103,8 +131,9 @@ def replay_run(
     seed: int,
     *,
     plan: Plan | None = None,
-    variants: Sequence[str] = tuple(VARIANTS),
+    variants: Sequence[str] | None = None,
     plant: str | PlantMaker | None = None,
 ) -> list[Flight]:
     """The flights of the campaign's run that has this seed."""
-    return Runner(database, plan or Plan(), tuple(variants), plant).flights(seed)
+    plan = plan or Plan()
+    return Runner(database, plan, tuple(variants or default_variants(plan)), plant).flights(seed)

@@ -1,4 +1,4 @@
-"""Whether an aircraft that the oracle lost could have been saved at all."""
+"""Whether an aircraft could have been saved, or landed, at all."""
 
 import math
 
@@ -6,11 +6,14 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
+from intervalq.controllers.database import Database
 from intervalq.models import airframe as af
 from intervalq.models.actuators import drive, engine_lags, settled, with_actuators
 from intervalq.models.airframe import Airframe
 from intervalq.models.arrays import Floats
-from intervalq.models.design.bank import Trim
+from intervalq.models.design.advice import holds_path
+from intervalq.models.design.bank import Trim, schedule_of
+from intervalq.models.design.tuning import Approaching
 from intervalq.models.failures import damage
 from intervalq.models.linearize import linearize
 from intervalq.models.problem import discretize
@@ -19,6 +22,7 @@ from intervalq.simulation import loss
 from intervalq.simulation.flight import Flight
 from intervalq.simulation.plant import starting_point
 from intervalq.simulation.rivals.variants import ORACLE_DELAY
+from intervalq.simulation.touchdown import BOX
 
 UNEXPLAINED = "none: a plan within the limits exists"
 _HORIZON = 20.0
@@ -31,7 +35,7 @@ def evidence(flight: Flight) -> str:
     aircraft from being lost for 20 s in calm air. It has every working effector, with its travel, rate and lag.
     """
     bank, trial = flight.bank, flight.trial
-    damaged = damage(bank.airframe, trial.failure)
+    damaged = damage(bank.airframe.with_mass(trial.mass or bank.airframe.mass), trial.failure)
     try:
         steady = trim(damaged, *starting_point(bank, trial), bank.trim)
     except NoTrim as error:
@@ -47,6 +51,21 @@ def evidence(flight: Flight) -> str:
     if math.isnan(excess):
         return "none: the program could not be solved"
     return f"infeasible: the best commands pass a limit by {excess:.2g} deg" if excess > 1e-3 else UNEXPLAINED
+
+
+def cannot_land(flight: Flight, database: Database) -> str:
+    """Why the true aircraft holds the glide path with none of its schedule's flaps, at no allowed speed, or "".
+
+    It may use all of every working effector, a bank of up to 7 degrees and a sideslip of up to 16, and fly within 2
+    degrees of the stall. The search is local, from each point near the ground.
+    """
+    trial, low = flight.trial, [bank for bank in schedule_of(database.banks, flight.bank) if bank.masses]
+    mass = (trial.mass or flight.bank.airframe.mass) * (1 - trial.burn * flight.time[-1])
+    for bank in sorted(low, key=lambda bank: -bank.airframe.flap_angle):
+        damaged = damage(bank.airframe.with_gear_down().with_mass(mass), trial.failure)
+        if holds_path(damaged, bank.trim, -Approaching().glide, BOX.bank):
+            return ""
+    return "it has no straight, steady flight on the glide path" if low else "no point is near the ground"
 
 
 def _least_excess(airframe: Airframe, steady: Trim, start: Floats, dt: float) -> float:

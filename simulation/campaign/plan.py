@@ -1,17 +1,27 @@
 """Draw a campaign's trials. Each depends only on the plan and on its own seed."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from intervalq.models import airframe as af
 from intervalq.models.atmosphere import true_per_equivalent
 from intervalq.models.design.bank import Bank, choose_bank
 from intervalq.models.errors import InputError, suggest
 from intervalq.models.failures import Failure
-from intervalq.simulation.trial import LIGHT, MODERATE, SECONDS_AFTER_FAILURE, Strike, Trial, turns
+from intervalq.models.files.units import KNOT
+from intervalq.simulation.trial import SECONDS_AFTER_FAILURE, Strike, Trial, landing, turns
 
-SPEED_SPREAD = 0.05
+SPEED_SPREAD = 0.05  # About a lone condition,
 HEIGHT_SPREAD = 300.0
+SCHEDULE_SPEED_SPREAD = 0.11  # and about a point of a schedule, whose reaches then meet.
+SCHEDULE_HEIGHT_SPREAD = 2000.0
+MASS_SPREAD = 0.15
+LATEST = 0.2  # The most latency beyond the declared one, s. It is at most a frame.
+BURN = 0.04 / 3600  # Of the mass: 10 t an hour for the 747.
+HEADWINDS, CROSSWIND = (-10 * KNOT, 25 * KNOT), 15 * KNOT  # FAA AC 20-57A.
+START_FACTOR, START_SHARE = 1.25, 0.92  # A flight starts between these multiples of its least and greatest airspeeds.
 MODEL_ERROR = 0.05
 
 
@@ -20,21 +30,32 @@ class Plan:
     """What a campaign draws from.
 
     Every scenario of the `conditions` and `failures` (names or families) is equally likely; none means all. The
-    turbulence is one of `gust_sigmas`, and the flight one of `turning`. With `spread`, a flight starts up to 5 % and
-    300 m from its condition. With `leave_out`, the selector has no model of the failure's family.
+    turbulence is one of `gust_sigmas`, and the flight one of `turning`. With `spread`, a flight starts anywhere near its
+    condition, with a drawn mass, latency and wind, unless those are given. With `leave_out`, the selector has no model
+    of the failure's family. With `land`, it goes on to a runway.
     """
 
     conditions: tuple[str, ...] = ()
     failures: tuple[str, ...] = ()
-    gust_sigmas: tuple[float, ...] = (LIGHT, MODERATE)
+    gust_sigmas: tuple[float | str, ...] = ("light", "moderate")
     turning: tuple[bool, ...] = (False, True)
     seconds: float = SECONDS_AFTER_FAILURE
     spread: bool = True
     leave_out: bool = False
+    land: bool = False
+    mass: float | None = None
+    latency: float | None = None
+    headwind: float | None = None
+    crosswind: float | None = None
 
     def choices(self, banks: Mapping[str, Bank]) -> list[tuple[Bank, Failure]]:
         chosen = [choose_bank(banks, name) for name in self.conditions or list(banks) or [""]]
         everything = [(bank, scenario.failure) for bank in chosen for scenario in bank.scenarios]
+        everything = [
+            (bank, f)
+            for bank, f in everything
+            if f.strikes_at(bank.name) or (self.conditions and f.name in self.failures)
+        ]
         known = list(dict.fromkeys(name for _, failure in everything for name in (failure.family, failure.name)))
         for name in self.failures:
             if name not in known:
@@ -45,26 +66,51 @@ class Plan:
         """The trial of one run. A failure in a sweep gets any severity up to half-way to its neighbours."""
         random, choices = Trial("", (), seed).random("plan"), self.choices(banks)
         bank, failure = choices[random.integers(len(choices))]
-        where, faster, higher, at = random.uniform([0, -1, -1, 10], [1, 1, 1, 20]).tolist()
+        where, at = random.uniform([0, 10], [1, 20]).tolist()
         kin = {s.name for s in bank.scenarios if s.failure.family == failure.family}
         kin |= {s.same_as for s in bank.scenarios if s.name in kin and s.same_as}
         if failure.least < failure.most:
             failure = failure.at(round(failure.least + where * (failure.most - failure.least), 3))
-        speed, altitude = bank.trim.state[[af.SPEED, af.ALTITUDE]].tolist()
-        airspeed = speed / true_per_equivalent(altitude) * (1 + SPEED_SPREAD * faster)
         trial = Trial(
             condition=bank.name,
             strikes=(Strike(round(at / bank.dt) * bank.dt, failure),),
             seed=seed,
-            gust_sigma=float(random.choice(self.gust_sigmas)),
-            airspeed=failure.start_airspeed or (airspeed if self.spread else None),
-            height=min(HEIGHT_SPREAD, altitude / 3) * higher * self.spread,
+            gust_sigma=self.gust_sigmas[random.integers(len(self.gust_sigmas))],
+            airspeed=failure.start_airspeed,
             model_error=MODEL_ERROR,
             seconds=self.seconds,
             left_out=tuple(sorted(kin)) if self.leave_out else (),
+            mass=self.mass,
         )
-        return (
-            replace(trial, banks=turns(trial.random("turns"), at + self.seconds))
-            if random.choice(self.turning)
-            else trial
-        )
+        trial = _spread(trial, bank) if self.spread else trial
+        given: dict[str, Any] = {"latency": self.latency, "headwind": self.headwind, "crosswind": self.crosswind}
+        trial = replace(trial, **{name: value for name, value in given.items() if value is not None})
+        if self.land:
+            return landing(trial, bank)
+        turning = random.choice(self.turning)
+        return replace(trial, banks=turns(trial.random("turns"), at + self.seconds)) if turning else trial
+
+
+def _spread(trial: Trial, bank: Bank) -> Trial:
+    """The trial in a drawn world. An accident that states its airspeed keeps that, and the mass that goes with it."""
+    random, airframe, advice = trial.random("world"), bank.airframe, bank.scenarios[0].advice
+    faster, higher, heavier, across = random.uniform(-1, 1, 4).tolist()
+    trial = replace(
+        trial,
+        latency=bank.assumptions.latency + random.uniform(0, min(LATEST, bank.dt)),
+        headwind=random.uniform(*HEADWINDS),
+        crosswind=CROSSWIND * across,
+        burn=min(BURN, MASS_SPREAD / (trial.failure_time + trial.seconds)),
+    )
+    if trial.airspeed is not None or advice is None:
+        return trial
+    speed, altitude = bank.trim.state[[af.SPEED, af.ALTITUDE]].tolist()
+    wide = bool(bank.schedule)
+    height = min(SCHEDULE_HEIGHT_SPREAD if wide else HEIGHT_SPREAD, altitude / 3) * higher
+    if wide:
+        height = min(height, max(each.altitude for each in (airframe, *bank.aircraft)) - altitude)
+    mass = trial.mass or airframe.mass * (1 + MASS_SPREAD * heavier)
+    airspeed = speed / true_per_equivalent(altitude) * (1 + (SCHEDULE_SPEED_SPREAD if wide else SPEED_SPREAD) * faster)
+    slowest = START_FACTOR * advice.min_airspeed * math.sqrt(mass / airframe.mass)
+    fastest = START_SHARE * airframe.fastest(altitude + height) / true_per_equivalent(altitude + height)
+    return replace(trial, height=height, mass=mass, airspeed=min(max(airspeed, slowest), fastest))

@@ -8,10 +8,11 @@ import numpy as np
 from intervalq.controllers.database import Database
 from intervalq.controllers.linear.controller import LinearController
 from intervalq.models.airframe import MOTIONS
-from intervalq.models.arrays import Flags
-from intervalq.models.design.bank import AXES, Scenario
+from intervalq.models.arrays import Flags, Integers
+from intervalq.models.design.bank import AXES
 from intervalq.onboard.events import Kind
 from intervalq.simulation.flight import Flight
+from intervalq.simulation.touchdown import Touchdown
 
 
 @dataclass(frozen=True)
@@ -41,33 +42,37 @@ class Score:
     steps: int
     certified_steps: int
     wrongly_certified: int
+    touchdown: Touchdown | None = None
 
 
-def _beyond_limits(flight: Flight, scenario: Scenario, database: Database) -> Flags:
-    """For each frame and each motion, whether the truth is outside a scenario's limits."""
+def _beyond_limits(flight: Flight, scenarios: Integers, database: Database) -> Flags:
+    """For each frame and each motion, whether the truth is outside that frame's scenario's limits at its point."""
     beyond = np.zeros((len(flight.time), MOTIONS), dtype=bool)
-    for axis, signals in AXES.items():
-        controller = database.controllers.get(scenario.controllers.get(axis, ""))
-        if scenario.trim is None or not isinstance(controller, LinearController):
-            return _beyond_limits(flight, flight.bank.scenarios[0], database)
-        rows, limits = signals.rows, controller.problem.states
-        departure = flight.truth[:, rows] - scenario.trim.state[rows]
-        beyond[:, rows] = (departure < limits.low[: len(rows)]) | (departure > limits.high[: len(rows)])
+    for point, index in set(zip(flight.points.tolist(), scenarios.tolist(), strict=True)):
+        bank = database.banks[flight.conditions[point]]
+        frames = np.flatnonzero((flight.points == point) & (scenarios == index))
+        scenario = bank.scenarios[index]
+        if not all(scenario.controllers.get(axis) in database.controllers for axis in AXES):
+            scenario = bank.scenarios[0]
+        for axis, signals in AXES.items():
+            controller, rows = database.controllers[scenario.controllers[axis]], signals.rows
+            assert scenario.trim and isinstance(controller, LinearController)
+            departure, limits = flight.truth[frames][:, rows] - scenario.trim.state[rows], controller.problem.states
+            beyond[np.ix_(frames, rows)] = (departure < limits.low[: len(rows)]) | (
+                departure > limits.high[: len(rows)]
+            )
     return beyond
 
 
 def score(flight: Flight, database: Database) -> Score:
     bank, struck = flight.bank, flight.trial.failure_time
     after = flight.time >= min(struck, flight.time[-1])
-    outside = _beyond_limits(flight, bank.scenarios[bank.names.index(flight.right[0])], database)
+    outside = _beyond_limits(flight, np.full(len(flight.time), bank.names.index(flight.right[0])), database)
     # A limit is broken by crossing it. The aircraft may be outside the damaged model's limits before the damage.
     beyond = np.append(False, (outside[1:] & ~outside[:-1]).any(axis=1)) & after
     first_beyond = flight.time[beyond.argmax()] if beyond.any() else flight.time[-1]
     certified = flight.statuses == 0
-    wrongly = sum(
-        int(_beyond_limits(flight, bank.scenarios[i], database)[certified & (flight.selections == i)].any(axis=1).sum())
-        for i in np.unique(flight.selections[certified])
-    )
+    wrongly = int(_beyond_limits(flight, flight.selections, database)[certified].any(axis=1).sum())
     damaging = [
         s.time for s in flight.trial.strikes if any(not e.kind.startswith("sensor-") for e in s.failure.effects)
     ]
@@ -94,4 +99,5 @@ def score(flight: Flight, database: Database) -> Score:
         steps=len(certified),
         certified_steps=int(certified.sum()),
         wrongly_certified=wrongly,
+        touchdown=flight.touchdown,
     )

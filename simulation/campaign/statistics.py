@@ -11,11 +11,16 @@ from scipy import special
 
 from intervalq.simulation.campaign.plan import Plan
 from intervalq.simulation.campaign.score import Score
+from intervalq.simulation.touchdown import BOX
 
 
 @dataclass(frozen=True)
 class Run:
-    """One trial under each variant. `evidence` says why, if the oracle lost the aircraft."""
+    """One trial under each variant. `evidence` says why, if the oracle lost the aircraft.
+
+    `gust_sigma` is the vertical gust's at the start, and `turbulence` names the standard's level if it is one.
+    `cannot_land` says why the true aircraft can hold the glide path at no allowed speed, if it was to land and cannot.
+    """
 
     seed: int
     condition: str
@@ -25,6 +30,12 @@ class Run:
     scores: dict[str, Score]
     evidence: str = ""
     plant: str = ""
+    turbulence: str = ""
+    mass: float | None = None
+    latency: float | None = None
+    headwind: float = 0.0
+    crosswind: float = 0.0
+    cannot_land: str = ""
 
 
 @dataclass(frozen=True)
@@ -87,7 +98,7 @@ class Campaign:
         scores = [run.scores[variant] for run in runs]
         alive, healthy = [s for s in scores if not s.loss], sum(s.healthy_seconds for s in scores)
         times = [s.seconds_to_select for s in scores if s.seconds_to_select != 0]
-        return {
+        return self._landings(variant) | {
             "lost": share([bool(run.scores[variant].loss) for run in self.runs]),
             "lost_of_survivable": share([bool(s.loss) for s in scores]),
             "limit_exceeded": share([s.exceeded for s in scores]),
@@ -107,6 +118,31 @@ class Campaign:
             "steps_certified": resampled([s.certified_steps / s.steps for s in scores], np.mean),
             "runs_wrongly_certified": share([run.scores[variant].wrongly_certified > 0 for run in self.runs]),
         }
+
+    def _landings(self, variant: str) -> dict[str, Statistic]:
+        """Of the runs whose aircraft can hold the glide path, those that end in the box, and those that end well."""
+        scores = [run.scores[variant] for run in self.runs if not run.cannot_land]
+        if not self.plan.land:
+            return {}
+        return {
+            "in_the_box": share([s.touchdown is not None and not s.touchdown.beyond(BOX) for s in scores]),
+            "survivable_landing": share([not s.loss for s in scores]),
+        }
+
+    def missed_landings(self) -> list[dict[str, Any]]:
+        """The runs that the first variant did not land in the box, with the cause."""
+        rows = []
+        for run in self.runs if self.plan.land else ():
+            score = run.scores[self.variants[0]]
+            if cause := score.loss or " and ".join(score.touchdown.beyond(BOX) if score.touchdown else ()):
+                where = {
+                    "seed": run.seed,
+                    "condition": run.condition,
+                    "failure": run.failure,
+                    "selected": score.selected,
+                }
+                rows.append(where | {"cause": cause, "cannot_land": run.cannot_land})
+        return rows
 
     def by_failure(self, variant: str) -> list[dict[str, Any]]:
         """Counts of runs for each condition and family of failures."""
@@ -156,4 +192,5 @@ class Campaign:
             "variants": {variant: {key: asdict(e) for key, e in table.items()} for variant, table in tables.items()},
             "failures": self.by_failure(first),
             "losses": self.losses(),
+            "missed_landings": self.missed_landings(),
         }

@@ -9,13 +9,14 @@ from intervalq.models.actuators import HALF_STEPS, drive
 from intervalq.models.aircraft import Aircraft
 from intervalq.models.aircraft.jsbsim_model import Simulator
 from intervalq.models.arrays import Floats
-from intervalq.models.body import Body, body_of
+from intervalq.models.body import Body
 from intervalq.models.design.bank import Bank
-from intervalq.models.dynamics import AX, AY, AZ, GAINS, OUTPUTS, Vector, motion, times
+from intervalq.models.dynamics import AX, AY, AZ, GAINS, OUTPUTS, Vector, motion, times, to_earth
+from intervalq.models.envelope import Aeroplane
 from intervalq.models.files.units import FOOT, POUND_FORCE, SLUG
 from intervalq.models.kernels import kernel
-from intervalq.models.wind import DOWN_GUST, FORWARD_GUST, LINEAR_GUSTS, SIDE_GUST
-from intervalq.simulation.plant import TRUE_HEADING, TRUTH, TablePlant
+from intervalq.models.wind import ALL_GUSTS, DOWN_GUST, FORWARD_GUST, LINEAR_GUSTS, ROLLING_GUST, SIDE_GUST, shear
+from intervalq.simulation.plant import TRUE_HEADING, TRUTH, TablePlant, starting_point
 from intervalq.simulation.trial import Trial
 
 STEP = 1 / 120  # JSBSim's usual one.
@@ -35,8 +36,8 @@ _TRUE_FORCES, _TRUE_CLIMB = slice(TRUTH.index("ax"), TRUTH.index("az") + 1), TRU
 
 
 class JSBSimPlant(TablePlant):
-    """Surfaces and engines fail in the actuators. Damage to the airframe, and the trial's errors, are loads that are
-    added to JSBSim's own: the difference between the damaged table and the healthy one.
+    """Surfaces and engines fail in the actuators. Damage, the rolling gust, and the trial's errors and mass are loads
+    that are added to JSBSim's own: the difference between the damaged table and the healthy one.
     """
 
     name = "JSBSim's B747"
@@ -44,7 +45,8 @@ class JSBSimPlant(TablePlant):
     def __init__(self, model: str, aircraft: Aircraft, bank: Bank, trial: Trial, frames: int) -> None:
         assert aircraft.function
         # A new JSBSim for each flight, as a reset leaves state behind.
-        self._simulator, self._function, self._healthy = Simulator(model), aircraft.function, body_of(aircraft.airframe)
+        self._simulator, self._function = Simulator(model), aircraft.function
+        self._healthy, self._first_wind = Aeroplane(bank.aircraft), shear(starting_point(bank, trial)[0])
         self._read, self._sizes = self._simulator.nodes(*_READ), np.array(list(_READ.values()))
         winds = (f"atmosphere/gust-{direction}-fps" for direction in ("north", "east", "down"))
         self._written = [*self._simulator.damage, *self._simulator.nodes(*winds)]
@@ -57,10 +59,15 @@ class JSBSimPlant(TablePlant):
         super().__init__(bank, trial, frames)
 
     def _advance(self, commands: Floats, dt: float) -> None:
-        simulator, gusts, path = self._simulator, self._frame_gusts(), self.actuators.path
+        simulator, gusts, path = self._simulator, self._air.gusts, self.actuators.path
+        simulator.configure(self.setting.flaps, self.setting.gear)
+        speed, altitude = (self._truth if dt else self.state)[[af.SPEED, af.ALTITUDE]].tolist()
+        self._healthy.place(altitude, speed, self.setting)
         if dt == 0:
+            self._truth[TRUE_HEADING:] = self.state[af.HEADING :]
+            simulator.set({"ic/psi-true-rad": self.state[af.HEADING]})
             simulator.place(*self._function.arguments(self.state, commands))
-            self._apply(commands, gusts[0], self._values())
+            self._apply(commands, gusts[-1], self._values())
             simulator.settle()
         else:
             drive(self.actuators, commands, dt)
@@ -76,11 +83,20 @@ class JSBSimPlant(TablePlant):
         truth[TRUE_HEADING] += math.remainder(values[af.HEADING] - truth[TRUE_HEADING], math.tau)
         truth[TRUE_HEADING + 1 :] += dt * values[_GROUND]
 
+    def _meet_wind(self, strength: float) -> None:
+        """JSBSim flies in the air of the start, which carries it, and meets the shear as a gust."""
+        self._truth[TRUE_HEADING + 1 :] -= (
+            self._first_wind * self._dt * np.array([self._trial.headwind, self._trial.crosswind])
+        )
+        self._wind = strength
+
     def _values(self) -> Floats:
         return np.array([node.get_double_value() for node in self._read]) * self._sizes
 
     def _apply(self, effective: Floats, gust: Floats, values: Floats) -> None:
-        inputs = _loads_and_wind(self._healthy, self._blend.body, values[: af.NORTH], effective, gust)
+        gained = self._wind - self._first_wind
+        wind = Vector(-gained * self._trial.headwind, -gained * self._trial.crosswind, 0.0)
+        inputs = _loads_and_wind(self._healthy.body, self._aeroplane.body, values[: af.NORTH], effective, gust, wind)
         for node, value in zip(self._written, inputs, strict=True):
             node.set_double_value(value)
         self._simulator.move(effective.tolist())
@@ -91,21 +107,21 @@ class JSBSimPlant(TablePlant):
 
 
 @kernel
-def _loads_and_wind(healthy: Body, body: Body, x: Floats, effective: Floats, gust: Floats) -> tuple[float, ...]:
-    """In JSBSim's units, the force and moment that damage adds, and the gust towards north, east and down."""
+def _loads_and_wind(
+    healthy: Body, body: Body, x: Floats, effective: Floats, gust: Floats, wind: Vector
+) -> tuple[float, ...]:
+    """In JSBSim's units, the loads that JSBSim lacks, and the air's velocity towards north, east and down."""
     before, added, unchanged = np.zeros(OUTPUTS), np.zeros(OUTPUTS), np.zeros(GAINS + len(effective))
     motion(healthy, x, effective, np.zeros(LINEAR_GUSTS), unchanged, before)
-    motion(body, x, effective, np.zeros(LINEAR_GUSTS), unchanged, added)
+    rolling = np.zeros(ALL_GUSTS)
+    rolling[ROLLING_GUST] = gust[ROLLING_GUST]
+    motion(body, x, effective, rolling, unchanged, added)
     for i in range(OUTPUTS):
         added[i] = (added[i] - before[i]) / POUND_FORCE
     mass = healthy.rigid.mass
     moment = times(healthy.rigid.inertia, Vector(added[af.P] / FOOT, added[af.Q] / FOOT, added[af.R] / FOOT))
-    right, down = _turned(gust[SIDE_GUST] / FOOT, gust[DOWN_GUST] / FOOT, x[af.BANK])
-    down, ahead = _turned(down, gust[FORWARD_GUST] / FOOT, x[af.PITCH])
-    north, east = _turned(ahead, right, x[af.HEADING])
+    air = to_earth(
+        Vector(gust[FORWARD_GUST], gust[SIDE_GUST], gust[DOWN_GUST]), Vector(x[af.BANK], x[af.PITCH], x[af.HEADING])
+    )
+    north, east, down = (air.x + wind.x) / FOOT, (air.y + wind.y) / FOOT, air.z / FOOT
     return mass * added[AX], mass * added[AY], mass * added[AZ], moment.x, moment.y, moment.z, north, east, down
-
-
-@kernel
-def _turned(a: float, b: float, angle: float) -> tuple[float, float]:
-    return math.cos(angle) * a - math.sin(angle) * b, math.sin(angle) * a + math.cos(angle) * b

@@ -15,6 +15,7 @@ from intervalq.models.arrays import Floats
 from intervalq.models.body import Body, body_of
 from intervalq.models.design.bank import Bank
 from intervalq.models.dynamics import AIR_ALPHA, AIR_BETA, AIRSPEED, GAINS, OUTPUTS, by_alpha_rate, motion
+from intervalq.models.envelope import Aeroplane, Setting
 from intervalq.models.errors import InputError
 from intervalq.models.files.builtin import builtin, locate
 from intervalq.models.files.toml_input import read_toml
@@ -37,7 +38,7 @@ class FunctionPlant(TablePlant):
     def __init__(self, aircraft: Aircraft, bank: Bank, trial: Trial, frames: int) -> None:
         assert aircraft.function
         self.name, self._function = f"the {aircraft.airframe.name}'s nonlinear function", aircraft.function
-        self._healthy, self._air, self._out = body_of(aircraft.airframe), np.zeros(af.STATES), np.zeros(OUTPUTS)
+        self._healthy, self._relative, self._out = body_of(aircraft.airframe), np.zeros(af.STATES), np.zeros(OUTPUTS)
         # Engines that share one input of the function are all at their mean.
         self._as_given = np.linalg.pinv(self._function.mixing) @ self._function.mixing
         super().__init__(bank, trial, frames)
@@ -52,15 +53,15 @@ class FunctionPlant(TablePlant):
                 second = self._rates(x + h / 2 * first, k + half)
                 third = self._rates(x + h / 2 * second, k + half)
                 x += h / 6 * (first + 2 * (second + third) + self._rates(x + h * third, k + 2 * half))
-        self._rates(self.state, HALF_STEPS if dt > 0 else 0)
+        self._rates(self.state, HALF_STEPS)
         read_truth(self.state, self._out, self._truth)
 
     def _rates(self, x: Floats, k: int) -> Floats:
-        effective, gust = self.actuators.path[k], self._frame_gusts()[k]
-        _table_rates(self._healthy, x, self._as_given @ effective, gust, self._air, self._out)
-        extra = self._function(self._air, effective) - self._out[: af.STATES]
-        change = _excess(self._healthy, self._air, extra, len(effective))
-        motion(self._blend.body, x, effective, gust, change, self._out)
+        effective, gust = self.actuators.path[k], self._air.gusts[k]
+        _table_rates(self._healthy, x, self._as_given @ effective, gust, self._relative, self._out)
+        extra = self._function(self._relative, effective) - self._out[: af.STATES]
+        change = _excess(self._healthy, self._relative, extra, len(effective))
+        motion(self._aeroplane.body, x, effective, gust, change, self._out)
         return self._out[: af.STATES].copy()
 
 
@@ -93,7 +94,7 @@ def model_plants(spec: str) -> PlantMaker:
     path = locate("aircraft", spec)
 
     def make(bank: Bank, trial: Trial, frames: int) -> Plant:
-        if (aircraft := _source(path, bank.airframe)) is None:
+        if (aircraft := _source(path, _nearest(bank))) is None:
             raise InputError(
                 f'The plant "{spec}": the bank "{bank.name}" was not tabulated from a function or a JSBSim model of '
                 f'that aircraft. Synthesize a fleet with aircraft = "{spec}", or fly the plant "table".'
@@ -112,7 +113,7 @@ def shipped_plant(bank: Bank, trial: Trial, frames: int) -> Plant:
     A database names no file to run: only the code that ships with intervalq is found without being asked for.
     """
     path = _shipped_functions().get(bank.airframe.name)
-    aircraft = _source(path, bank.airframe) if path else None
+    aircraft = _source(path, _nearest(bank)) if path else None
     return FunctionPlant(aircraft, bank, trial, frames) if aircraft else TablePlant(bank, trial, frames)
 
 
@@ -124,6 +125,13 @@ def _shipped_functions() -> dict[str, Path]:
         for path, file in files.items()
         if any("python" in configuration.get("model", {}) for configuration in file["configurations"].values())
     }
+
+
+def _nearest(bank: Bank) -> Airframe:
+    """The configuration that the bank's condition has most of."""
+    aeroplane, a = Aeroplane(bank.aircraft), bank.airframe
+    aeroplane.place(a.altitude, a.airspeed, Setting(a.flap_angle))
+    return bank.aircraft[aeroplane.weights.argmax()]
 
 
 @lru_cache(maxsize=16)

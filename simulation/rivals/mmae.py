@@ -11,16 +11,28 @@ from typing import NamedTuple
 import numpy as np
 
 from intervalq.identification.online.ekf import AircraftFilter
+from intervalq.identification.online.trail import Trail, extend, stretch
 from intervalq.models.actuators import Actuators, drive
 from intervalq.models.arrays import Floats
 from intervalq.models.body import Body
 from intervalq.models.derivatives import COEFFICIENTS
 from intervalq.models.design.bank import Bank
-from intervalq.models.design.filter_model import BIASED, BIASES, GUSTS, PARAMETERS, coast, outputs_at, read_sensors
+from intervalq.models.design.filter_model import (
+    BIASED,
+    BIASES,
+    GUSTS,
+    LATENCY,
+    MASS,
+    PARAMETERS,
+    coast,
+    outputs_at,
+    read_sensors,
+)
 from intervalq.models.design.filter_noise import Settled, settle, variances
 from intervalq.models.design.tuning import Doubts
 from intervalq.models.dynamics import OUTPUTS
 from intervalq.models.kernels import kernel
+from intervalq.models.wind import ROLLING_GUST
 
 # In minus twice the log-likelihood.
 MARGIN = 22.0
@@ -45,10 +57,12 @@ class _Filters(NamedTuple):
 
 
 @lru_cache(maxsize=16)
-def _steady_filters(bank: Bank, gust_sigma: float) -> tuple[Floats, Floats, Floats]:
+def _steady_filters(bank: Bank, gust_sigma: float, rolling_sigma: float) -> tuple[Floats, Floats, Floats]:
     drifting = np.arange(len(bank.parameters)) < len(COEFFICIENTS)
     doubt = variances(bank.assumptions, drifting * bank.tolerance, Doubts(), gust_sigma)
     doubt.drifts[:GUSTS] *= ERROR_NOISE**2
+    doubt.first[MASS:PARAMETERS] = doubt.drifts[MASS:PARAMETERS] = 0
+    doubt.gusts[ROLLING_GUST] = rolling_sigma**2
     filters: list[Settled] = []
     for scenario, signature, spread in zip(bank.scenarios, bank.signatures, bank.spreads, strict=True):
         doubt.drifts[PARAMETERS:-BIASES] = drifting * BIAS_DRIFT**2 * (bank.tolerance**2 + spread**2)
@@ -60,24 +74,29 @@ def _steady_filters(bank: Bank, gust_sigma: float) -> tuple[Floats, Floats, Floa
 class MultipleModel:
     """`selected` is the index of the model in use."""
 
-    def __init__(self, bank: Bank, gust_sigma: float, start: AircraftFilter) -> None:
-        self._bank, self._body = bank, start.body
+    def __init__(self, bank: Bank, gust_sigma: float, rolling_sigma: float, start: AircraftFilter) -> None:
+        self._bank, self._ekf = bank, start
         self._signatures, self._noise = np.array(bank.signatures), np.array(bank.assumptions.noise)
         self._states = np.tile(start.x, (len(bank.scenarios), 1))
         self._states[:, PARAMETERS:-BIASES] += bank.signatures
         self._aliases = np.array([np.inf if scenario.same_as else 0.0 for scenario in bank.scenarios])
         self._costs = np.where(np.arange(len(bank.scenarios)) == 0, 0.0, FLOOR)
         self._filters = _Filters(
-            *_steady_filters(bank, gust_sigma), self._states, self._costs, start.process.gust_lengths
+            *_steady_filters(bank, gust_sigma, rolling_sigma), self._states, self._costs, start.process.gust_lengths
         )
         self._actuators = Actuators(*(array.copy() for array in start.actuators))
+        self._trail = Trail(*(array.copy() for array in start.trail))
         self.selected, self._ahead = 0, 0.0
 
     def step(self, z: Floats, commands: Floats, used: Floats) -> None:
         """Take in the readings that are marked as `used`, a frame after the effectors were given `commands`."""
         bank = self._bank
+        # It is given the EKF's mass and latency, and its aircraft at the present condition.
+        ekf, self._states[:, MASS] = self._ekf, self._ekf.x[MASS]
         drive(self._actuators, commands, bank.dt)
-        _step(self._filters, self._body, self._actuators.path, bank.dt, np.nan_to_num(z), self._noise * used)
+        extend(self._trail, self._actuators.path, bank.dt)
+        stretch(self._trail, ekf.x[LATENCY], bank.dt, self._actuators.path)
+        _step(self._filters, ekf.aeroplane.body, self._actuators.path, bank.dt, np.nan_to_num(z), self._noise * used)
         leader = int((self._costs + self._aliases).argmin())
         self._costs -= self._costs[leader]
         self._ahead = self._ahead + bank.dt if self._costs[self.selected] >= MARGIN else 0.0

@@ -6,12 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from intervalq.models.airframe import Airframe
+from intervalq.identification.online.screening import SOUND
+from intervalq.models.airframe import ALTITUDE, Airframe
 from intervalq.models.arrays import Floats
 from intervalq.models.errors import InputError
 from intervalq.models.failures import HEALTHY
 from intervalq.onboard.autopilot import Autopilot
 from intervalq.simulation.nearest import right_models
+from intervalq.simulation.plant.turbulence import strengths
 from intervalq.simulation.rivals.mmae import MultipleModel
 from intervalq.simulation.trial import Trial
 
@@ -62,10 +64,12 @@ def _mmae(autopilot: Autopilot, trial: Trial, true: Airframe) -> Supervisor:
             return autopilot.hold(HEALTHY)
         ekf = autopilot.observer.filter
         if not rivals and time >= MMAE_START:
-            rivals.append(MultipleModel(autopilot.bank, trial.gust_sigma, ekf))
+            bank = autopilot.bank
+            _, _, vertical, rolling = strengths(trial.gust_sigma, bank.airframe.span, bank.trim.state[ALTITUDE])
+            rivals.append(MultipleModel(bank, vertical, rolling, ekf))
         for rival in rivals:
             before, readings = rival.selected, z[: ekf.dim_z]
-            sound = (np.abs(readings - ekf.sight.expected) < 100 * ekf.sight.sigma) & (ekf.health == 0)
+            sound = (np.abs(readings - ekf.sight.expected) < 100 * ekf.sight.sigma) & (ekf.health == SOUND)
             rival.step(readings, autopilot.action, sound)
             if rival.selected != before:
                 autopilot.hold(autopilot.bank.names[rival.selected])

@@ -18,8 +18,9 @@ from intervalq.simulation.campaign.score import score
 from intervalq.simulation.loop import fly
 from intervalq.simulation.plant import TRUTH, TablePlant
 from intervalq.simulation.sensors import Sensors
-from intervalq.simulation.trial import MODERATE, Strike, Trial, find_failure, turns
+from intervalq.simulation.trial import Strike, Trial, find_failure, turns
 
+MODERATE = 7.5 * 0.3048
 TURNS = turns(np.random.default_rng(0), 400)
 
 

@@ -1,0 +1,162 @@
+"""The tables of a fleet file."""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat
+
+from intervalq.models.airframe import Role
+from intervalq.models.arrays import Floats
+from intervalq.models.atmosphere import CEILING
+from intervalq.models.design.tuning import LONGEST_LATENCY
+from intervalq.models.errors import suggest
+from intervalq.models.failures import SENSORS
+from intervalq.models.files.unit_table import UnitTable
+from intervalq.models.files.units import FOOT
+from intervalq.models.fleet.failure_table import FailureTable
+
+OPTIONAL_SENSORS = ("alpha", "beta", "ax", "ay", "az", "climb_rate")
+
+
+class Motions(UnitTable):
+    """A size for each of the eight motions. That of the speed is a share of the airspeed."""
+
+    speed: PositiveFloat
+    alpha_deg: PositiveFloat
+    q_dps: PositiveFloat
+    pitch_deg: PositiveFloat
+    beta_deg: PositiveFloat
+    p_dps: PositiveFloat
+    r_dps: PositiveFloat
+    bank_deg: PositiveFloat
+
+    def values(self, airspeed: float) -> Floats:
+        speed, *angles = (getattr(self, name) for name in Motions.model_fields)
+        return np.array([speed * airspeed, *np.radians(angles)])
+
+
+class Limits(Motions):
+    """Hard limits: about the trim in pitch, and about zero laterally. Alpha also stays 2 deg short of the stall."""
+
+    speed: float = Field(default=0.2, gt=0, lt=0.5)
+    alpha_deg: PositiveFloat = 10.0
+    q_dps: PositiveFloat = 8.0
+    pitch_deg: PositiveFloat = 13.0
+    beta_deg: float = Field(default=10.0, gt=0, le=19)
+    p_dps: PositiveFloat = 15.0
+    r_dps: PositiveFloat = 8.0
+    bank_deg: float = Field(default=35.0, gt=0, le=59)
+
+
+class Envelope(Motions):
+    """Departures from the set point over which mismatch is sampled, and beyond which no step is certified.
+
+    Speed, alpha and beta must also keep within theirs, or within the gust bound if that is more, with the gust added.
+    Those of the surfaces are shares of half their travel, and that of the thrust is a share of full thrust.
+    """
+
+    speed: PositiveFloat = 0.015
+    alpha_deg: PositiveFloat = 1.8
+    q_dps: PositiveFloat = 0.9
+    pitch_deg: PositiveFloat = 1.5
+    beta_deg: PositiveFloat = 1.7
+    p_dps: PositiveFloat = 4.5
+    r_dps: PositiveFloat = 1.3
+    bank_deg: PositiveFloat = 7.0
+    roll_surfaces: float = Field(default=0.42, gt=0, le=2)
+    pitch_surfaces: float = Field(default=0.12, gt=0, le=2)
+    yaw_surfaces: float = Field(default=0.22, gt=0, le=2)
+    thrust: float = Field(default=0.1, gt=0, le=1)
+
+    def channels(self) -> dict[Role, float]:
+        pitch = dict.fromkeys((Role.PITCH, Role.TRIM), self.pitch_surfaces)
+        return pitch | {Role.ROLL: self.roll_surfaces, Role.YAW: self.yaw_surfaces, Role.THRUST: self.thrust}
+
+
+class Noises(UnitTable):
+    """Standard deviations. The defaults are assumed."""
+
+    airspeed_mps: PositiveFloat = 0.5
+    vanes_deg: PositiveFloat = 0.25
+    gyros_dps: PositiveFloat = 0.1
+    attitude_deg: PositiveFloat = 0.2
+    altitude_m: PositiveFloat = 2.0
+    accelerometers: PositiveFloat = 0.05
+    climb_rate_mps: PositiveFloat = 0.2
+
+    def values(self) -> Floats:
+        """In the order of `SENSORS`."""
+        vane, gyro, attitude = np.radians([self.vanes_deg, self.gyros_dps, self.attitude_deg])
+        motion = [self.airspeed_mps, vane, gyro, attitude, vane, gyro, gyro, attitude, self.altitude_m]
+        return np.array([*motion, *[self.accelerometers] * 3, self.climb_rate_mps])
+
+
+class Biases(Noises):
+    airspeed_mps: NonNegativeFloat = 0.2
+    vanes_deg: NonNegativeFloat = 0.1
+    gyros_dps: NonNegativeFloat = 0.03
+    attitude_deg: NonNegativeFloat = 0.1
+    altitude_m: NonNegativeFloat = 2.0
+    accelerometers: NonNegativeFloat = 0.02
+    climb_rate_mps: NonNegativeFloat = 0.0
+
+
+class Buffet(UnitTable):
+    """Deviations of each rate's random walk in a second. Real air rolls an aircraft, which uniform gusts do not."""
+
+    p_dps: float = Field(default=0.0, ge=0, le=30)
+    q_dps: float = Field(default=0.0, ge=0, le=30)
+    r_dps: float = Field(default=0.0, ge=0, le=30)
+
+
+class ConditionTable(UnitTable):
+    configuration: str | None = None
+    altitude_m: float | None = Field(default=None, ge=0, le=CEILING)
+    equivalent_airspeed_mps: PositiveFloat | None = None
+    mass_kg: PositiveFloat | None = None
+    gust_sigma_mps: NonNegativeFloat = 3.1 * FOOT
+    bank_command_deg: float = Field(default=20.0, ge=0, le=45)
+    path_command_deg: float = Field(default=1.0, ge=0, le=10)
+    envelope: Envelope | None = None
+    library: bool = True
+    stall_recovery: tuple[str, ...] = ()
+
+
+def _rising(ends: tuple[float, float]) -> tuple[float, float]:
+    if not 0 <= ends[0] <= ends[1] <= CEILING:
+        raise ValueError(f"give the least and then the greatest, each from 0 to {CEILING:,.0f} in SI units.")
+    return ends
+
+
+def _sensor(name: str) -> str:
+    if name not in OPTIONAL_SENSORS:
+        cause = "the autopilot cannot do without it" if name in SENSORS else "there is no such sensor"
+        raise ValueError(f'"{name}": {cause}. {suggest(name, list(OPTIONAL_SENSORS))}')
+    return name
+
+
+class ScheduleTable(UnitTable):
+    """The region to cover: these altitudes and speeds with the least flaps, and further flaps near the ground."""
+
+    altitude_m: Annotated[tuple[float, float], AfterValidator(_rising)]
+    equivalent_airspeed_mps: Annotated[tuple[float, float], AfterValidator(_rising)]
+    flaps_deg: list[NonNegativeFloat] = Field(default=[], max_length=16)
+    configurations: list[str] = Field(default=[])
+
+
+class FleetFile(UnitTable):
+    aircraft: str
+    dt_s: float = Field(default=0.2, ge=0.005, le=1)
+    model_error: float = Field(default=0.05, gt=0, le=0.5)
+    probing: float = Field(default=1.0, ge=0, le=3)
+    latency_s: float = Field(default=0.0, ge=0, le=LONGEST_LATENCY)
+    absent: list[Annotated[str, AfterValidator(_sensor)]] = Field(default=[])
+    experiments: int | None = Field(default=None, ge=1)
+    schedule: ScheduleTable | None = None
+    limits: Limits = Limits()
+    envelope: Envelope = Envelope()
+    noise: Noises = Noises()
+    bias: Biases = Biases()
+    buffet: Buffet = Buffet()
+    conditions: dict[str, ConditionTable] = Field(default_factory=dict)
+    failures: dict[str, FailureTable] = Field(default_factory=dict)

@@ -1,0 +1,54 @@
+"""What guidance is given in each frame."""
+
+from typing import NamedTuple
+
+from intervalq.identification.measurement import Position
+from intervalq.models.arrays import Floats
+from intervalq.models.envelope import Setting
+from intervalq.onboard.laws import ControlLaw
+from intervalq.onboard.scheduler import Points
+
+
+class Orders(NamedTuple):
+    """The crew's commands. `heading` and `altitude` stand in for `bank` and `path`, and a `runway`'s heading for all."""
+
+    bank: float
+    path: float
+    airspeed: float | None
+    heading: float | None
+    altitude: float | None
+    runway: float | None
+
+
+class Situation(NamedTuple):
+    """The aircraft as it is believed to be, `interval` seconds after the last frame.
+
+    `speed` is true, and the airspeeds are equivalent: the present one, that of the healthy trim at this point, the
+    least at which the `scenario` trims, and the greatest that is allowed. `x` is the filter's state, and `z` the
+    measurement, which is `latency` old. `gust` is the forward gust's deviation.
+    """
+
+    interval: float
+    law: ControlLaw
+    points: Points
+    scenario: int
+    stalled: bool
+    mass: float
+    speed: float
+    altitude: float
+    bank_angle: float
+    heading: float
+    airspeed: float
+    usual_airspeed: float
+    least_airspeed: float
+    greatest_airspeed: float
+    setting: Setting
+    position: Position | None
+    x: Floats
+    z: Floats
+    latency: float
+    gust: float
+
+
+def within(value: float, most: float) -> float:
+    return most if value > most else -most if value < -most else value
