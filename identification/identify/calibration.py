@@ -1,6 +1,5 @@
 """Make of a recorder's log what the onboard filter expects: sensors without bias, and effectors from true zeros."""
 
-from collections import deque
 from contextlib import suppress
 from dataclasses import replace
 
@@ -45,13 +44,12 @@ def calibrated(recording: Recording, *, zero: bool, thrust_until: float) -> list
 
 
 def _zeros(recording: Recording) -> Floats:
-    """The offsets and the biases as the first seconds show them, with the installation as the whole log does."""
+    """The offsets and the biases as the first seconds show them, with the installation as the survey does."""
     u, first = recording.unknowns, recording.stretches[0]
     rows = max(MIN_ROWS, int(np.searchsorted(first.log.time, first.log.time[0] + ZEROING_SECONDS)))
     free = u.of(Group.OFFSET, Group.BIAS) & (u.sigma > 0)
     learner = Learner(u, free, recording.changes * ~u.of(Group.BIAS), recording.levels)
-    deque(learner.looks([replace(first, log=first.log.rows(slice(rows)))]), maxlen=0)
-    return learner.changes
+    return learner.learn([replace(first, log=first.log.rows(slice(rows)))])
 
 
 def _as_effectors(recording: Recording, offsets: Floats) -> Floats:

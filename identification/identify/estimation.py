@@ -8,29 +8,34 @@ from scipy.linalg import solve_triangular
 from scipy.optimize import lsq_linear
 
 from intervalq.identification.identify import noise
+from intervalq.identification.identify.flight_model import ALPHA, BETA, P_HAT, Q_HAT, R_HAT
 from intervalq.identification.identify.likelihood import Evidence, Parameters, Sensitivity
 from intervalq.identification.identify.log_filter import LogFilter, LostTrack
 from intervalq.identification.identify.prediction import RATES
 from intervalq.identification.identify.stretch import Stretch
-from intervalq.identification.identify.survey import Recording
+from intervalq.identification.identify.survey import Learner, Recording
+from intervalq.identification.identify.unknowns import Group
 from intervalq.models.arrays import Flags, Floats
 from intervalq.models.errors import InputError
+from intervalq.models.wind import GUST_LENGTH
 
 MOST_PASSES = 25
-ROUGH = 2.0  # The first guess of the gusts, in m/s.
-SAMPLE_ROWS, MOST_SAMPLES = 48, 4  # The search starts on samples of so many rows, up to so many for each rate,
+ROUGH = 1.5  # The first guess of the gusts, in m/s.
+SAMPLE_ROWS, MOST_SAMPLES = 48, 8  # The search starts on samples of so many rows, up to so many for each rate,
 SAMPLED_ONE_IN = 3  # and up to this part of the log,
 WARM_UP_PASSES = 3  # for this many passes.
-SETTLED = 1.0  # The search ends when no unknown would move by this many of its deviations,
-SETTLED_COST = 20.0  # and the cost would fall by less than this.
+SETTLED = 1.0  # The search ends when no derivative would move by this many of its deviations,
+SETTLED_COST = 50.0  # and the cost would fall by less than this.
 UNSETTLED = 2.0  # A search that gives up further off than this many deviations has not settled.
 SHORTFALL_SIGMAS = 3.0  # Innovations are too small when they are so by this many deviations.
-FAIR_ROUNDS = 3
+FAIR_ROUNDS = 2
 SHORTEST_STEP = 0.2  # A step that raises the cost is halved, until it is this share of what it was.
 LEVEL_STEPS = (0.01, 30.0)  # A step multiplies a noise level by a factor in this range.
+GUST_STEP = 0.06  # A gust's least factor. One that has fallen too far is slow to rise again.
+AIRSPEED_BIAS = 0.2  # Assumed: its deviation, in m/s.
 LEVEL_DOUBT = 3.0  # The deviation of a level's relative change, where the log says nothing about it.
 BLOCK_SECONDS = 2.0  # Errors are taken to be independent from one such block to the next.
-ROWS_AT_ONCE = 64  # Their arrays fit in a processor's cache.
+ROWS_AT_ONCE = 48  # Their arrays fit in a processor's cache.
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,18 +54,51 @@ def estimate(recording: Recording, free: Flags) -> Solution:
     levels = recording.levels.copy()
     # Gusts that are taken for too weak pass for larger derivatives, so the first guess errs on the rough side.
     levels[noise.OF_GUSTS] = ROUGH**2
-    recording = replace(recording, changes=recording.changes * free, levels=levels)
-    # Most of the way is found on the liveliest parts of the log.
-    if samples := _liveliest(recording.stretches):
-        rough = _score(replace(recording, stretches=samples), free, WARM_UP_PASSES)
-        recording = replace(recording, changes=rough.changes, levels=rough.levels)
-    solution = _score(recording, free, MOST_PASSES)
+    recording = replace(recording, changes=recording.unknowns.cautious(recording.changes * free), levels=levels)
+    try:
+        solution = _after_warm_up(recording, free) or _score(recording, free, MOST_PASSES)
+    except LostTrack as lost:
+        raise InputError(
+            f"{recording.log.source}: at {lost.args[0]:.1f} s the filter has lost the aircraft. Check the aircraft, "
+            "the mass and the columns' units, and cut the log to the part in ordinary flight."
+        ) from None
     if (timing := noise.least_timing(recording.log, recording.unknowns.airframe)) > solution.levels[noise.TIMING]:
         levels = solution.levels.copy()
         levels[noise.TIMING] = timing
         doubting = _score(replace(recording, changes=solution.changes, levels=levels), free, passes=0)
-        return replace(solution, covariance=doubting.covariance)
-    return solution
+        solution = replace(solution, covariance=doubting.covariance)
+    return replace(solution, covariance=solution.covariance + _speed_doubt(recording, free, solution))
+
+
+def _speed_doubt(recording: Recording, free: Flags, solution: Solution) -> Floats:
+    """The covariance that the fit cannot see: from the airspeed's bias, and from a lasting head or tail gust.
+
+    The bias scales a derivative by a rate once, and any other twice. The gust changes how much a turn of the aircraft
+    changes its flow angles, and so scales the derivatives by those.
+    """
+    u, speed = recording.unknowns, recording.airspeed
+    values = (u.start + solution.changes) * (free & u.of(Group.DERIVATIVE))
+    by_rate, by_angle = (u.terms[:, :, by].any(axis=(1, 2)) for by in ([P_HAT, Q_HAT, R_HAT], [ALPHA, BETA]))
+    biased = values * np.where(by_rate, 1, 2) * AIRSPEED_BIAS / speed
+    # A gust's mean over many of its lengths is smaller.
+    distance = speed * sum(np.ptp(part.log.time) for part in recording.stretches)
+    lasting = solution.levels[noise.OF_GUSTS].mean() / (1 + distance / (2 * GUST_LENGTH))
+    gusted = values * by_angle * np.sqrt(lasting) / speed
+    return np.outer(biased, biased) + np.outer(gusted, gusted)
+
+
+def _after_warm_up(recording: Recording, free: Flags) -> Solution | None:
+    """The solution, with most of the way found on the liveliest parts of the log, unless they mislead."""
+    if samples := _liveliest(recording.stretches):
+        with suppress(LostTrack):
+            rough = _score(replace(recording, stretches=samples), free, WARM_UP_PASSES)
+            # Short samples say little about the zeros, which a quick pass over the whole log finds.
+            u = recording.unknowns
+            learner = Learner(u, free & u.of(Group.OFFSET, Group.BIAS), u.cautious(rough.changes), rough.levels)
+            return _score(
+                replace(recording, changes=learner.learn(recording.stretches), levels=rough.levels), free, MOST_PASSES
+            )
+    return None
 
 
 def _liveliest(stretches: list[Stretch]) -> list[Stretch]:
@@ -83,21 +121,15 @@ def _score(recording: Recording, free: Flags, passes: int) -> Solution:
     def cost(evidence: Evidence, changes: Floats, excess: Floats | float = 0.0) -> float:
         return evidence.cost + (np.sum((changes[free] / u.sigma[free]) ** 2) - np.sum(excess * evidence.spreads)) / 2
 
-    try:
-        evidence = _evidence(recording, free, changes, levels)
-    except LostTrack as lost:
-        raise InputError(
-            f"{recording.log.source}: at {lost.args[0]:.1f} s the filter has lost the aircraft. Check the aircraft, "
-            "the mass and the columns' units, and cut the log to the part in ordinary flight."
-        ) from None
-    share = 1.0
+    watched = u.of(Group.DERIVATIVE, Group.DELAY)[free]
+    evidence, share = _evidence(recording, free, changes, levels), 1.0
     for left in range(passes, -1, -1):
         information = evidence.information + precision
         gradient = evidence.gradients.sum(axis=0) + precision @ np.pad(changes[free], (noise.LEVELS, 0))
         step, excess, fall = _fair_step(evidence, information, gradient, least / levels)
         covariance = np.linalg.inv(information)
-        move = np.abs(step / np.sqrt(covariance.diagonal()))[noise.LEVELS :].max()
-        tried, tried_levels = changes.copy(), levels * (1 + share * step[: noise.LEVELS])
+        move = np.abs(step / np.sqrt(covariance.diagonal()))[noise.LEVELS :][watched].max()
+        tried, tried_levels = changes.copy(), levels * _factors(share * step[: noise.LEVELS])
         tried[free] += share * step[noise.LEVELS :]
         if move < SETTLED and fall < SETTLED_COST:
             changes, levels = tried, tried_levels
@@ -129,6 +161,13 @@ def _evidence(recording: Recording, free: Flags, changes: Floats, levels: Floats
     return Evidence(np.vstack(blocks), **{name: np.sum([getattr(p, name) for p in parts], axis=0) for name in summed})
 
 
+def _factors(steps: Floats) -> Floats:
+    """What the levels are multiplied by. The innovations grow more slowly than a state's noise, so it rises further."""
+    factors = 1 + steps
+    factors[noise.OF_STATES] += np.maximum(steps[noise.OF_STATES], 0) ** 2 / 4
+    return factors
+
+
 def _fair_step(
     evidence: Evidence, information: Floats, gradient: Floats, least: Floats
 ) -> tuple[Floats, Floats, float]:
@@ -153,6 +192,7 @@ def _bounded_step(information: Floats, gradient: Floats, least: Floats) -> Float
     """The step that minimizes the cost's quadratic model, and leaves each level at `least` of itself or more."""
     low, high = np.full(len(gradient), -np.inf), np.full(len(gradient), np.inf)
     low[: noise.LEVELS], high[: noise.LEVELS] = np.maximum(least, LEVEL_STEPS[0]) - 1, LEVEL_STEPS[1] - 1
+    low[noise.OF_GUSTS] = np.maximum(low[noise.OF_GUSTS], GUST_STEP - 1)
     scale = np.sqrt(information.diagonal())
     root = np.linalg.cholesky(information / np.outer(scale, scale))
     target = -solve_triangular(root, gradient / scale, lower=True)

@@ -119,7 +119,7 @@ class Sensitivity:
         Last is the whitened dS times a probe of random signs, whose products estimate the information in S.
         """
         count, shaping, W, H = len(white), self.parameters.shaping, trace.whitener, step.H
-        Wt, Ht, P, K = W.transpose(0, 2, 1), H.transpose(0, 2, 1), trace.prior, trace.gain
+        Wt, P, K = W.transpose(0, 2, 1), trace.prior, trace.gain
         # A term changes H by `effect` times `by_state` transposed.
         effect = step.on_readings[:, :, :shaping]
         by_state = trace.slopes[:-1, :STATES, REGRESSORS:] @ self.parameters.mix[:, :shaping]
@@ -127,11 +127,10 @@ class Sensitivity:
         dR[:, :, : noise.FACTORS] = trace.blurred.transpose(0, 2, 1)
         dR[:, :, noise.OF_SENSORS] = np.diag(self.follower.randomness.sensors)
 
-        vectors = Wt @ np.stack([white, self._random.choice(np.array([-1, 1], _SHORT), white.shape)], axis=-1)
-        WH = W @ H
-        weights = np.ascontiguousarray((Ht @ vectors).transpose(0, 2, 1))
-        forcing = self._covariance_forcing(rows, trace, step, by_state)
-        dP_times, diagonal = _carry_covariance(step.closed, forcing, weights, WH, self.dP)
+        whites = np.stack([white, self._random.choice(np.array([-1, 1], _SHORT), white.shape)], axis=1)
+        vectors, WH = Wt @ whites.transpose(0, 2, 1), W @ H
+        weights, forcing = whites @ WH, self._covariance_forcing(rows, trace, step, by_state)
+        dP_times, diagonal = _carry_covariance(np.concatenate([step.closed, WH], axis=1), forcing, whites, self.dP)
         spread, products = P @ by_state, []
         for j in range(vectors.shape[-1]):
             v = vectors[:, :, j]
@@ -186,30 +185,39 @@ def _carry_state(closed: Floats, forcing: Floats, dx: Floats) -> Floats:
 
 @kernel(fastmath=True)
 def _carry_covariance(
-    closed: Floats, forcing: tuple[Floats, ...], vectors: Floats, WH: Floats, dP: Floats
+    stacked: Floats, forcing: tuple[Floats, ...], vectors: Floats, dP: Floats
 ) -> tuple[Floats, Floats]:
-    """Before each row, `dP` times that row's `vectors`, and the diagonal of `WH dP WH'`."""
+    """Before each row, `dP WH'` times that row's `vectors`, and the diagonal of `WH dP WH'`.
+
+    A row of `stacked` is the closed loop on top of `WH`, as one product with both is faster than two.
+    """
     a, b, c, d, by_factor = forcing
-    count, columns = len(closed), dP.shape[2]
-    products, inner = (
-        np.empty((count, vectors.shape[1], STATES * columns), _SHORT),
-        np.empty((count, READINGS, columns), _SHORT),
-    )
-    wide, tall, halfway = dP.reshape(STATES, -1), dP.reshape(-1, columns), np.empty_like(dP)
-    squares = np.empty((READINGS, STATES * STATES), _SHORT)
+    count, columns = len(stacked), dP.shape[2]
+    products = np.empty((count, vectors.shape[1], STATES * columns), _SHORT)
+    diagonal = np.zeros((count, READINGS, columns), _SHORT)
+    halfway, turned = np.empty((STATES + READINGS, STATES, columns), _SHORT), np.empty_like(dP)
+    wide, wide_halfway = dP.reshape(STATES, -1), halfway.reshape(STATES + READINGS, -1)
+    wide_turned = turned.reshape(STATES, -1)
     for row in range(count):
-        np.dot(vectors[row], wide, products[row])
-        for sensor in range(READINGS):
-            for i in range(STATES):
-                for j in range(STATES):
-                    squares[sensor, i * STATES + j] = WH[row, sensor, i] * WH[row, sensor, j]
-        np.dot(squares, tall, inner[row])
-        np.dot(closed[row], wide, halfway.reshape(STATES, -1))
-        for i in range(STATES):
-            # The lower triangle is enough, as dP is symmetric.
-            np.dot(closed[row, : i + 1], halfway[i], dP[i, : i + 1])
+        np.dot(stacked[row], wide, wide_halfway)
+        np.dot(vectors[row], wide_halfway[STATES:], products[row])
+        _sort_out(halfway, stacked[row], turned, diagonal[row])
+        np.dot(stacked[row, :STATES], wide_turned, wide)
         _add_forcing(dP, (a[row], b[row], c[row], d[row]), by_factor[row])
-    return products.reshape(count, -1, STATES, columns), inner
+    return products.reshape(count, -1, STATES, columns), diagonal
+
+
+@in_place(fastmath=True)
+def _sort_out(halfway: Floats, stacked: Floats, turned: Floats, diagonal: Floats) -> None:
+    """Transpose the closed loop's part of the product, and finish the diagonal from the other part."""
+    for j in range(STATES):
+        for i in range(STATES):
+            for k in range(turned.shape[2]):
+                turned[j, i, k] = halfway[i, j, k]
+        for sensor in range(READINGS):
+            weight = stacked[STATES + sensor, j]
+            for k in range(turned.shape[2]):
+                diagonal[sensor, k] += weight * halfway[STATES + sensor, j, k]
 
 
 @in_place(fastmath=True)

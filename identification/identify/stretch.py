@@ -13,7 +13,7 @@ from intervalq.models.arrays import Floats
 
 @dataclass(frozen=True, eq=False)
 class Stretch:
-    """`log` has empty rows where the recorded ones were too far apart.
+    """`log` has empty rows where the recorded ones were more than `longest_step` seconds apart.
 
     `positions` are the effectors' at the finer times `clock`. Commands have been run through the actuators.
     """
@@ -21,6 +21,7 @@ class Stretch:
     log: Log
     clock: Floats
     positions: Floats
+    longest_step: float
 
     def path(self, delays: Floats) -> Floats:
         """The effectors at every half step of every row, with each surface so many seconds behind its record."""
@@ -47,7 +48,7 @@ def stretch(piece: Log, airframe: Airframe, idle: Floats, longest_step: float) -
     log.time[:] = np.interp(np.arange(len(log.time)), recorded, piece.time)
     added = np.setdiff1d(np.arange(len(log.time)), recorded)
     log.readings[added] = log.effectors[added] = np.nan
-    return Stretch(log, clock, positions)
+    return Stretch(log, clock, positions, longest_step)
 
 
 def subdivided(time: Floats, parts: int) -> Floats:

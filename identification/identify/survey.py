@@ -1,6 +1,7 @@
 """A first look at a log, with the derivatives held: each surface's sign and strength, and the sensors' zeros."""
 
 import math
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -38,6 +39,7 @@ STRONGEST = 6.0  # No surface has this many times the aircraft file's effect.
 LOOK_SECONDS = 0.3  # The unknowns are first brought up to date after this long,
 LOOK_ROWS = 16  # then after up to this many rows,
 LATER_ROWS = 64  # and after this many once every surface is clear.
+MORE_ROWS = 300  # The survey ends this many rows after that.
 LONGEST_STEP = 0.25  # Of the filter, in seconds,
 STEP_TIME_CONSTANTS = 1.5  # and in time constants of the fastest mode.
 ALTITUDES = (-2000.0, 20000.0)
@@ -80,13 +82,22 @@ class Recording:
 
 
 class Learner:
-    """Learns the `free` unknowns as it goes through a log, by recursive least squares on the filter's innovations."""
+    """Learns the `free` unknowns as it goes through a log, by recursive least squares on the filter's innovations.
+
+    It has taken in `rows` rows, and stops at `last_row`. While it is `watching`, it looks often.
+    """
 
     def __init__(self, unknowns: Unknowns, free: Flags, changes: Floats, levels: Floats) -> None:
         self.unknowns, self.free, self.changes, self.levels = unknowns, free, changes.copy(), levels
         self.parameters, self.cost = Parameters(unknowns.terms[free], with_noise=False), 0.0
         self.information = np.diag(unknowns.sigma[free] ** -2.0)
-        self.watching = True
+        self.watching, self.rows, self.last_row = True, 0, sys.maxsize
+
+    def learn(self, stretches: list[Stretch]) -> Floats:
+        """The changes of the unknowns after these stretches."""
+        for _ in self.looks(stretches):
+            self.watching = False
+        return self.changes
 
     def looks(self, stretches: list[Stretch]) -> Iterator[Floats]:
         """Go through the stretches, and yield the unknowns' deviations at each look. It ends early if it is lost."""
@@ -95,14 +106,15 @@ class Learner:
             # While the unknowns are far off, large innovations are what there is to learn from.
             sensitivity = Sensitivity(LogFilter(u, self.changes, self.levels, part, math.inf), self.parameters)
             first, few = 0, math.ceil(LOOK_SECONDS / usual_interval(part.log.time))
-            while first < len(part.log.time):
-                count = min(max(few, first), LOOK_ROWS if self.watching else LATER_ROWS)
+            while first < len(part.log.time) and self.rows < self.last_row:
+                count = min(max(few, first), LOOK_ROWS if self.watching else LATER_ROWS, self.last_row - self.rows)
                 try:
                     evidence = sensitivity.take(first, count)
                 except LostTrack:
                     self.cost = math.inf
                     return
                 self.information += evidence.information
+                self.rows += len(evidence.gradients)
                 covariance, gradient = np.linalg.inv(self.information), evidence.gradients.sum(axis=0)
                 step, first = -covariance @ gradient, first + count
                 sensitivity.shift(step, np.tensordot(step, u.terms[self.free], 1))
@@ -171,7 +183,7 @@ def survey(log: Log, airframe: Airframe, steady: Trim | None = None) -> Recordin
     for i in np.flatnonzero(verdict.reversed & (verdict.bold | verdict.clear)):
         if gyro := STEERED_RATES.get(airframe.effectors[i].role):
             turned = log.with_reading(gyro, -log.reading(gyro))
-            other = _judge(u, log, stretches(turned), medians)
+            other = _judge(u, log, stretches(turned), medians, verdict.learner.rows)
             if other.learner.cost < verdict.learner.cost - GYRO_ODDS and not other.reversed[i]:
                 log, verdict = log.with_reversed(gyro, "the aircraft's motion"), other
     notes = (*log.notes, *_check_units(log, airframe, verdict))
@@ -204,19 +216,25 @@ def _with_scaled_thrust(log: Log, airframe: Airframe, idle: Floats) -> Log:
     return replace(log, effectors=effectors)
 
 
-def _judge(u: Unknowns, log: Log, parts: list[Stretch], medians: Floats) -> _Verdict:
-    """The earliest clear evidence gives the recorder's convention, so that a reversal in flight is still a failure."""
+def _judge(u: Unknowns, log: Log, parts: list[Stretch], medians: Floats, rows: int = sys.maxsize) -> _Verdict:
+    """The earliest clear evidence gives the recorder's convention, so that a reversal in flight is still a failure.
+
+    It takes in so many `rows`, or by default goes on a little after the last surface has become clear.
+    """
     a, gains = u.airframe, u.of(Group.GAIN)
     centred = [replace(part, positions=part.positions - medians) for part in parts]
     moved = np.max([np.abs(part.positions).max(axis=0) for part in centred], axis=0)
     bold = ((moved > BOLD * np.ptp(a.travel, axis=0)) | np.array(log.commanded) & (moved > 0))[: a.surface_count]
     free = ~u.of(Group.DERIVATIVE, Group.DELAY) & (u.sigma > 0)
     learner = Learner(u, free, np.where(gains, -1.0, 0.0), first_levels(log))
+    learner.last_row = rows
     effects, deviations, clear = np.zeros(len(bold)), np.ones(len(bold)), np.zeros(len(bold), dtype=bool)
     for sigma in learner.looks(centred):
         effects[~clear], deviations[~clear] = 1 + learner.changes[gains][~clear], sigma[gains][~clear]
         clear |= np.abs(effects) > np.where(bold & (np.abs(effects) > FAINT), CLEAR, CLEAR_ANYWAY) * deviations
         learner.watching = not (clear | (moved[: len(clear)] == 0)).all()
+        if not learner.watching and learner.last_row == sys.maxsize:
+            learner.last_row = learner.rows + MORE_ROWS
     return _Verdict(effects, deviations, bold, clear, learner)
 
 

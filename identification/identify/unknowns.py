@@ -30,7 +30,7 @@ _BIASES = {
     **dict.fromkeys(("p", "q", "r"), math.radians(0.1)),
     **dict.fromkeys(("ax", "ay", "az", "climb_rate"), 0.2),
 }
-_AIRSPEED_BIAS = 0.005  # As a share of the airspeed.
+FAR_FETCHED = 1.5  # In deviations.
 _DELAY = 0.05
 _VANE_ERROR = 0.3
 # Sideslip to either side adds these, times its square. A Dutch roll shows them in the pitch axis.
@@ -100,6 +100,11 @@ class Unknowns:
     def axes_of(self, surfaces: Flags) -> list[str]:
         """The axes that these surfaces act on."""
         return [axis for axis in AXES if axis in self.axis[np.isin(self.surface, np.flatnonzero(surfaces))]]
+
+    def cautious(self, changes: Floats) -> Floats:
+        """A first guess with no far-fetched bias, which the filter would integrate until it lost the aircraft."""
+        limit = np.where(self.of(Group.BIAS), FAR_FETCHED * self.sigma, np.inf)
+        return changes.clip(-limit, limit)
 
     def terms_at(self, changes: Floats) -> Floats:
         """The `terms` once the unknowns have these changes: a delay's are those of its surface as it then acts."""
@@ -177,8 +182,8 @@ class Unknowns:
         return [Unknown(name, Group.INSTALLATION, *entry) for name, entry in entries.items()]
 
     def _zeros(self) -> list[Unknown]:
-        """An offset of each coefficient, and a bias of each sensor. That of the altitude cannot be known."""
-        biases = _BIASES | {"airspeed": _AIRSPEED_BIAS * self.airframe.airspeed, "altitude": 0.0}
+        """An offset of each coefficient, and a bias of each sensor. A log cannot show the air data's."""
+        biases = _BIASES | {"airspeed": 0.0, "altitude": 0.0}
         return [
             *(
                 Unknown(name, Group.OFFSET, _OFFSETS[name], self._term(row, fm.ONE))

@@ -34,7 +34,9 @@ def without_impossible(signal: Signal, name: str, largest: float) -> tuple[Signa
     """The signal without the values that its quantity cannot have, and their times."""
     with np.errstate(invalid="ignore"):
         impossible = np.abs(signal.values) > largest
-    if len(np.unique(signal.values[impossible])) > FEW_VALUES or impossible.all():
+    # An autopilot's own topics have no unit to get wrong, and a hard landing is full of such values.
+    claimed = bool(signal.unit) or signal.lines is not None
+    if (claimed and len(np.unique(signal.values[impossible])) > FEW_VALUES) or impossible.all():
         raise InputError(
             f"{signal.place(int(impossible.argmax()))}, column {signal.label}: the value is too large for {name}. "
             "Check the column's unit, and leave a cell empty where there is no reading."

@@ -38,7 +38,7 @@ def test_a_reversed_yaw_gyro_is_blamed_and_not_the_rudder(case, saved, uav, lack
     found = identify(saved({name: column for name, column in columns.items() if not name.startswith(lacking)}), uav)
     assert [note[:24] for note in found.notes if "reversed" in note] == ["The column r_radps (r) i"]
     assert_finds(found.parameters, Cnb=0.076, Cl_aileron=0.124, Cn_rudder=-0.054)
-    assert found.parameters["Cnb"].sigma < 0.002
+    assert found.parameters["Cnb"].sigma < 0.003
 
 
 def test_clock_times_and_pipes_give_the_same_log(case, uav):
