@@ -35,7 +35,7 @@ _WORST = 1e3  # The misfit of a flight that has left all bounds.
 _STEP = 1e-5
 
 
-class _Window(NamedTuple):
+class _OpenLoopWindow(NamedTuple):
     """The `first` state as read, the rows' `time`, and the effectors at the start, the middle and the end of each."""
 
     body: Body
@@ -60,7 +60,7 @@ def predicted_rates(unknowns: Unknowns, changes: Floats, stretch: Stretch, growt
     return np.vstack(
         [
             _fitted(
-                _Window(body, first, log.time[rows], path[2 * rows[0] : 2 * rows[-1] + 1]),
+                _OpenLoopWindow(body, first, log.time[rows], path[2 * rows[0] : 2 * rows[-1] + 1]),
                 log.rows(rows),
                 freedom,
                 stride,
@@ -70,7 +70,7 @@ def predicted_rates(unknowns: Unknowns, changes: Floats, stretch: Stretch, growt
     )
 
 
-def _fitted(window: _Window, log: Log, freedom: Floats, stride: int) -> Floats:
+def _fitted(window: _OpenLoopWindow, log: Log, freedom: Floats, stride: int) -> Floats:
     """The slopes, which take most of the time and need not be exact, are flown in steps of `stride` rows."""
     measured = log.readings[:, : af.MOTIONS]
     counted = np.isfinite(measured) & np.isfinite(_MISFIT)
@@ -92,7 +92,7 @@ def _fitted(window: _Window, log: Log, freedom: Floats, stride: int) -> Floats:
 
 
 @kernel
-def _open_loop(window: _Window, trials: Floats, rows: int, stride: int) -> Floats:
+def _open_loop(window: _OpenLoopWindow, trials: Floats, rows: int, stride: int) -> Floats:
     """The motions over the first `rows` rows, for each trial's changes of the start and then of the coefficients."""
     states, calm = np.empty((len(trials), rows, af.MOTIONS)), np.zeros((3, LINEAR_GUSTS))
     path = window.path[: len(calm)].copy()

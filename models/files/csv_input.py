@@ -108,7 +108,7 @@ def read_columns(
     """The columns at these `places`, without the first `skip` rows. `parsers` read those that are no plain numbers."""
     with _opened(header.path) as file:
         rows = islice(_rows(islice(file, header.line, None), header), skip, None)
-        numbers = _Numbers(header.path, places, gaps, parsers or {})
+        numbers = _CellConverter(header.path, places, gaps, parsers or {})
         blocks = [numbers.convert(block) for block in iter(lambda: list(islice(rows, _BLOCK_ROWS)), [])]
     if not blocks:
         raise InputError(f"{header.path}: there are no rows below the header on line {header.line}. Add some.")
@@ -175,7 +175,7 @@ def _rows(lines: Iterable[str], header: Header) -> Iterator[tuple[int, list[str]
         raise InputError(f"{path}: line {header.line + reader.line_num}: {error}. Check the quotes there.") from None
 
 
-class _Numbers:
+class _CellConverter:
     """Converts blocks of rows, and holds the whole file to one decimal mark, so that 1.234 cannot mean a thousand."""
 
     def __init__(self, path: Path, places: Mapping[str, int], gaps: bool, parsers: Parsers) -> None:
