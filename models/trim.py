@@ -16,7 +16,7 @@ from intervalq.models.dynamics import evaluate
 from intervalq.models.errors import InputError
 
 
-class Unknown:
+class Sought:
     """The unknowns of steady flight, before the effectors' commands. The speed is a ratio to the wanted one."""
 
     SPEED, ALPHA, PITCH, BETA, BANK, TURN, COMMANDS = range(7)
@@ -56,11 +56,11 @@ class SteadySearch:
 
     def states(self, z: Floats) -> Floats:
         x = np.zeros((len(z), af.ALTITUDE + 1))
-        x[:, af.SPEED], x[:, af.ALTITUDE] = z[:, Unknown.SPEED] * self.speed, self.altitude
-        x[:, [af.ALPHA, af.PITCH, af.BETA, af.BANK]] = z[:, Unknown.ALPHA : Unknown.TURN]
-        x[:, af.P] = -z[:, Unknown.TURN] * np.sin(z[:, Unknown.PITCH])
-        x[:, af.Q] = z[:, Unknown.TURN] * np.cos(z[:, Unknown.PITCH]) * np.sin(z[:, Unknown.BANK])
-        x[:, af.R] = z[:, Unknown.TURN] * np.cos(z[:, Unknown.PITCH]) * np.cos(z[:, Unknown.BANK])
+        x[:, af.SPEED], x[:, af.ALTITUDE] = z[:, Sought.SPEED] * self.speed, self.altitude
+        x[:, [af.ALPHA, af.PITCH, af.BETA, af.BANK]] = z[:, Sought.ALPHA : Sought.TURN]
+        x[:, af.P] = -z[:, Sought.TURN] * np.sin(z[:, Sought.PITCH])
+        x[:, af.Q] = z[:, Sought.TURN] * np.cos(z[:, Sought.PITCH]) * np.sin(z[:, Sought.BANK])
+        x[:, af.R] = z[:, Sought.TURN] * np.cos(z[:, Sought.PITCH]) * np.cos(z[:, Sought.BANK])
         return x
 
     def balance(self, z: Floats) -> tuple[Floats, Floats]:
@@ -69,7 +69,7 @@ class SteadySearch:
             step = 1e-7
             rows = z + np.vstack([np.zeros(len(z)), step * np.eye(len(z))])
             x = self.states(rows)
-            out = evaluate(self.airframe, x, rows[:, Unknown.COMMANDS :])
+            out = evaluate(self.airframe, x, rows[:, Sought.COMMANDS :])
             values = np.column_stack([out[:, _ACCELERATIONS], out[:, af.ALTITUDE] / x[:, af.SPEED]])
             values[:, :PATH] *= [1 / GRAVITY, self.speed / GRAVITY, 3, self.speed / GRAVITY, 3, 3]
             self._latest = z.tobytes(), values[0], (values[1:] - values[0]).T / step
@@ -137,19 +137,19 @@ def trim(
         comfortable[engines] = 1 - engine_room
 
     def crowding(z: Floats) -> Floats:
-        used = (z[Unknown.COMMANDS :] - middle) / half
+        used = (z[Sought.COMMANDS :] - middle) / half
         return working * (used - np.clip(used, -comfortable, comfortable))
 
     def cost(z: Floats, firmness: float) -> tuple[float, Floats]:
         values, slopes = search.balance(z)
-        path, uneven, over = values[PATH] / math.radians(6), spread @ z[Unknown.COMMANDS :], crowding(z) / firmness
+        path, uneven, over = values[PATH] / math.radians(6), spread @ z[Sought.COMMANDS :], crowding(z) / firmness
         gradient = 2 * weight * (z - start) + 2 * firmness * path * slopes[PATH] / math.radians(6)
-        gradient[Unknown.COMMANDS :] += 2 * firmness * spread.T @ uneven + 40 * over / half / firmness
+        gradient[Sought.COMMANDS :] += 2 * firmness * spread.T @ uneven + 40 * over / half / firmness
         total = firmness * (path**2 + uneven @ uneven) + weight @ (z - start) ** 2 + 20 * over @ over
         return float(total) / firmness, gradient / firmness
 
     search = SteadySearch(airframe, altitude, speed)
-    held = [Unknown.SPEED, *(Unknown.COMMANDS + np.flatnonzero(roles == Role.TRIM) if usual else [])]
+    held = [Sought.SPEED, *(Sought.COMMANDS + np.flatnonzero(roles == Role.TRIM) if usual else [])]
     search.low[held] = search.high[held] = start[held]
     firm = partial(cost, firmness=1e3)
     z = search.best(firm, start)
@@ -163,5 +163,5 @@ def trim(
             raise NoTrim(search.explain(nearest))
     if (engines & working).any():
         # An engine that is taken for dead is still commanded like the rest, in case it is not.
-        z[Unknown.COMMANDS :][engines & ~working] = z[Unknown.COMMANDS :][engines & working].mean()
-    return Trim(search.states(z[None])[0], z[Unknown.COMMANDS :], math.asin(search.balance(z)[0][PATH]))
+        z[Sought.COMMANDS :][engines & ~working] = z[Sought.COMMANDS :][engines & working].mean()
+    return Trim(search.states(z[None])[0], z[Sought.COMMANDS :], math.asin(search.balance(z)[0][PATH]))

@@ -55,7 +55,7 @@ def label(text: str) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class _Window:
+class _View:
     """A controller's state limits, and the point that slices pass through. Angles are shown in degrees."""
 
     low: Floats
@@ -65,14 +65,14 @@ class _Window:
     labels: list[str]
 
 
-def _box(controller: Any) -> _Window:
+def _box(controller: Any) -> _View:
     holders = (getattr(controller, name, None) for name in ("problem", "model", "premises"))  # One for each family.
     states = next(holder.states for holder in holders if holder)
     units = getattr(states, "units", ("",) * len(states.names))
     scale = np.array([np.degrees(1.0) if unit.startswith("rad") else 1.0 for unit in units])
     shown = [f" ({unit.replace('rad', 'deg', unit.startswith('rad'))})" if unit else "" for unit in units]
     labels = [label(name) + label(unit) for name, unit in zip(states.names, shown, strict=True)]
-    return _Window(states.low, states.high, np.clip(0.0, states.low, states.high), scale, labels)
+    return _View(states.low, states.high, np.clip(0.0, states.low, states.high), scale, labels)
 
 
 def draw_controller(figure: Figure, controller: Controller) -> None:
@@ -92,7 +92,7 @@ def draw_controller(figure: Figure, controller: Controller) -> None:
         _draw_history(panels.pop(0), history)
 
 
-def _survey(controller: Controller, box: _Window, along: tuple[int, ...], count: int) -> tuple[Floats, Floats]:
+def _survey(controller: Controller, box: _View, along: tuple[int, ...], count: int) -> tuple[Floats, Floats]:
     """Both bounds on a grid `along` some states. They are NaN where there are none, and in a slice outside the set."""
     grids = np.meshgrid(*(box.low[i] + (box.high[i] - box.low[i]) * (np.arange(count) + 0.5) / count for i in along))
     states = np.tile(box.centre, (grids[0].size, 1))
@@ -105,7 +105,7 @@ def _survey(controller: Controller, box: _Window, along: tuple[int, ...], count:
     return lower, upper
 
 
-def _zoomed(controller: Controller, box: _Window, along: tuple[int, ...]) -> tuple[_Window, str]:
+def _zoomed(controller: Controller, box: _View, along: tuple[int, ...]) -> tuple[_View, str]:
     """The box, shrunk until the set is large enough in it to be seen, and a note for the title if it was."""
     for zoom in 1, 2, 4, 8, 16, 32, 64:
         part = replace(
@@ -116,7 +116,7 @@ def _zoomed(controller: Controller, box: _Window, along: tuple[int, ...]) -> tup
     return box, ""
 
 
-def _draw_slice(axes: Axes, controller: Controller, box: _Window, i: int, j: int) -> None:
+def _draw_slice(axes: Axes, controller: Controller, box: _View, i: int, j: int) -> None:
     box, note = _zoomed(controller, box, (i, j))
     lower, upper = _survey(controller, box, (i, j), GRID)
     widths = np.ma.masked_invalid(upper - lower)
@@ -131,7 +131,7 @@ def _draw_slice(axes: Axes, controller: Controller, box: _Window, i: int, j: int
         axes.text(0.5, 0.5, "empty in this slice", color=GREY, ha="center", transform=axes.transAxes)
 
 
-def _draw_bounds(axes: Axes, controller: Controller, box: _Window, i: int) -> None:
+def _draw_bounds(axes: Axes, controller: Controller, box: _View, i: int) -> None:
     box, _ = _zoomed(controller, box, (i,))
     lower, upper = _survey(controller, box, (i,), 201)
     x = box.scale[i] * np.linspace(box.low[i], box.high[i], 2 * len(lower) + 1)

@@ -23,7 +23,7 @@ _HDF5_VERSION = 2
 
 
 @dataclass(frozen=True)
-class _Numbers:
+class _Numeric:
     shape: tuple[int, ...]
     read: Callable[[], Any]
 
@@ -43,7 +43,7 @@ class _Unreadable:
 
 # Nothing is read until it is asked for, so whatever else the file holds costs nothing and does no harm.
 _Fields = dict[str, Callable[[], "_Value"]]
-_Value = _Fields | _Elements | _Numbers | _Unreadable
+_Value = _Fields | _Elements | _Numeric | _Unreadable
 
 
 def read_matrices(path: Path, names: Sequence[str], max_size: int) -> list[np.ndarray]:
@@ -82,7 +82,7 @@ def _find(variables: _Fields, name: str, path: Path) -> _Value:
 
 
 def _matrix(value: _Value, place: str, max_size: int) -> np.ndarray:
-    if not isinstance(value, _Numbers):
+    if not isinstance(value, _Numeric):
         raise InputError(f"{place} is {_advice(value, 'a full matrix of numbers')}")
     size = " by ".join(map(str, value.shape))
     if 0 in value.shape:
@@ -105,7 +105,7 @@ def _advice(value: _Value, wanted: str) -> str:
         return f"a struct. Name one of its fields after a dot: {', '.join(list(value)[:20])}."
     if isinstance(value, _Elements):
         return f"an array of {value.count} structs or cells. Choose one, as in (1) or {{1}}."
-    if isinstance(value, _Numbers):
+    if isinstance(value, _Numeric):
         return "a matrix. Name it whole."
     return f"{value.kind}, not {wanted}. Save the plain matrices; for a system, [A, B] = ssdata(sys) gives them."
 
@@ -140,7 +140,7 @@ def _variable(file: IO[bytes], name: str) -> _Value:
         return matlab.loadmat(file, variable_names=[name])[name]
 
     shape, kind = next((shape, kind) for found, shape, kind in matlab.whosmat(file) if found == name)
-    return _Numbers(shape, read) if kind.startswith(_NUMERIC) else _loaded(read())
+    return _Numeric(shape, read) if kind.startswith(_NUMERIC) else _loaded(read())
 
 
 def _loaded(array: Any) -> _Value:
@@ -150,7 +150,7 @@ def _loaded(array: Any) -> _Value:
     if isinstance(array, matlab.MatlabOpaque | matlab.MatlabFunction):
         return _Unreadable("an object that only MATLAB can read")
     if array.dtype.kind in "fciu":
-        return _Numbers(array.shape, lambda: array)
+        return _Numeric(array.shape, lambda: array)
     if array.dtype.kind not in "OV":
         return _Unreadable("text or logical")
     flat = np.asarray(array).ravel(order="F")
@@ -188,7 +188,7 @@ def _hdf5_value(node: Any) -> _Value:
     """A node of a version 7.3 file. MATLAB stores by columns, so HDF5 shows each array with its axes reversed."""
     kind = np.asarray(node.attrs.get("MATLAB_class", "double" if isinstance(node, h5py.Dataset) else "struct"), str)
     if node.attrs.get("MATLAB_empty"):  # Its numbers are its dimensions.
-        return _Numbers((0, 0), tuple)
+        return _Numeric((0, 0), tuple)
     if kind == "cell":
         return _Elements(node.size, partial(_referred, node))
     if kind == "struct":
@@ -197,8 +197,8 @@ def _hdf5_value(node: Any) -> _Value:
         return _Unreadable(f"of MATLAB's class {kind}")
     if "MATLAB_sparse" in node.attrs:
         shape = int(node.attrs["MATLAB_sparse"]), _member(node, "jc").size - 1
-        return _Numbers(shape, partial(_hdf5_sparse, node, shape))
-    return _Numbers(node.shape[::-1], lambda: _complex(node[()]).T)
+        return _Numeric(shape, partial(_hdf5_sparse, node, shape))
+    return _Numeric(node.shape[::-1], lambda: _complex(node[()]).T)
 
 
 def _hdf5_struct(group: h5py.Group) -> _Value:

@@ -10,7 +10,7 @@ from intervalq.models.arrays import Floats
 from intervalq.models.atmosphere import true_per_equivalent
 from intervalq.models.design.axes import engine_room
 from intervalq.models.design.bank import Advice, Trim
-from intervalq.models.trim import PATH, SteadySearch, Unknown
+from intervalq.models.trim import PATH, Sought, SteadySearch
 
 STRAIGHT_BANK = math.radians(15)
 MAX_ADVISED_BANK = math.radians(45)
@@ -45,15 +45,15 @@ def advise(airframe: Airframe, steady: Trim) -> Advice:
             found.low[unknown], found.high[unknown] = low, high
         return found
 
-    straight = {Unknown.BANK: (-STRAIGHT_BANK, STRAIGHT_BANK), Unknown.TURN: (0.0, 0.0)}
-    turning = {Unknown.SPEED: (1.0, 1.0), Unknown.BANK: (-MAX_ADVISED_BANK, MAX_ADVISED_BANK)}
-    slowest = _extreme(search(straight | {Unknown.SPEED: (_SLOWEST, 1.0)}), start, Unknown.SPEED, 1)
-    turns = [_extreme(search(turning), start, Unknown.BANK, sign) for sign in (1, -1)]
+    straight = {Sought.BANK: (-STRAIGHT_BANK, STRAIGHT_BANK), Sought.TURN: (0.0, 0.0)}
+    turning = {Sought.SPEED: (1.0, 1.0), Sought.BANK: (-MAX_ADVISED_BANK, MAX_ADVISED_BANK)}
+    slowest = _extreme(search(straight | {Sought.SPEED: (_SLOWEST, 1.0)}), start, Sought.SPEED, 1)
+    turns = [_extreme(search(turning), start, Sought.BANK, sign) for sign in (1, -1)]
     best_path = steady.path if steady.path > -1e-4 else _best_path(search(straight), start, enough=0.01)
-    least = 1.0 if slowest is None else slowest[Unknown.SPEED]
+    least = 1.0 if slowest is None else slowest[Sought.SPEED]
     return Advice(
         min_airspeed=float(least * speed / true_per_equivalent(altitude)),
-        max_bank=float(min(0.0 if z is None else abs(z[Unknown.BANK]) for z in turns)),
+        max_bank=float(min(0.0 if z is None else abs(z[Sought.BANK]) for z in turns)),
         holds_height=bool(best_path > -1e-4),
     )
 
@@ -68,28 +68,28 @@ def approach_speed(airframe: Airframe, steady: Trim) -> float:
     lift = airframe.table[airframe.alphas <= airframe.stall_alpha, af.LIFT, af.BY_ONE]
     highest_alpha = np.interp(lift.max() / STALL_FACTOR**2, np.maximum.accumulate(lift), airframe.alphas[: len(lift)])
     engines, room = np.array([e.role is Role.THRUST for e in airframe.effectors]), engine_room(airframe) / 4
-    search.low[Unknown.COMMANDS :] = np.where(engines, low + room, SURFACE_SHARE * low)
-    search.high[Unknown.COMMANDS :] = high * np.where(engines, min(THRUST_SHARE, 1 - room), SURFACE_SHARE)
+    search.low[Sought.COMMANDS :] = np.where(engines, low + room, SURFACE_SHARE * low)
+    search.high[Sought.COMMANDS :] = high * np.where(engines, min(THRUST_SHARE, 1 - room), SURFACE_SHARE)
     for unknown, (least, most) in {
-        Unknown.SPEED: (_SLOWEST, SPEED_SHARE * airframe.fastest(altitude) / speed),
-        Unknown.ALPHA: (search.low[Unknown.ALPHA], highest_alpha),
-        Unknown.BETA: (-APPROACH_SIDESLIP, APPROACH_SIDESLIP),
-        Unknown.BANK: (-APPROACH_BANK, APPROACH_BANK),
-        Unknown.TURN: (0.0, 0.0),
+        Sought.SPEED: (_SLOWEST, SPEED_SHARE * airframe.fastest(altitude) / speed),
+        Sought.ALPHA: (search.low[Sought.ALPHA], highest_alpha),
+        Sought.BETA: (-APPROACH_SIDESLIP, APPROACH_SIDESLIP),
+        Sought.BANK: (-APPROACH_BANK, APPROACH_BANK),
+        Sought.TURN: (0.0, 0.0),
     }.items():
         search.low[unknown], search.high[unknown] = least, most
-    z = _extreme(search, _start(steady), Unknown.SPEED, 1)
+    z = _extreme(search, _start(steady), Sought.SPEED, 1)
     if z is None or search.balance(z)[0][PATH] < math.sin(APPROACH_PATH) - 1e-4:
         return math.inf
-    return float(z[Unknown.SPEED] * speed / true_per_equivalent(altitude))
+    return float(z[Sought.SPEED] * speed / true_per_equivalent(altitude))
 
 
 def holds_path(airframe: Airframe, near: Trim, path: float, most_bank: float) -> bool:
     """Whether a straight, steady flight at least as shallow as `path` is found at any allowed speed, with no margin."""
     altitude, speed = near.state[af.ALTITUDE], near.state[af.SPEED]
     search = SteadySearch(airframe, altitude, speed)
-    search.low[[Unknown.SPEED, Unknown.BANK, Unknown.TURN]] = _SLOWEST, -most_bank, 0.0
-    search.high[[Unknown.SPEED, Unknown.BANK, Unknown.TURN]] = airframe.fastest(altitude) / speed, most_bank, 0.0
+    search.low[[Sought.SPEED, Sought.BANK, Sought.TURN]] = _SLOWEST, -most_bank, 0.0
+    search.high[[Sought.SPEED, Sought.BANK, Sought.TURN]] = airframe.fastest(altitude) / speed, most_bank, 0.0
     return _best_path(search, _start(near), enough=math.sin(path) + 0.01) >= math.sin(path)
 
 
