@@ -9,13 +9,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from intervalq.cli.report import write_report as write_report
     from intervalq.controllers.database import Database as Database
+    from intervalq.controllers.export import export as export
     from intervalq.controllers.policy import Policy as Policy
     from intervalq.identification.identify import identify as identify
     from intervalq.identification.measurement import Measurement as Measurement
+    from intervalq.identification.measurement import Position as Position
     from intervalq.models.aircraft import read_aircraft as read_aircraft
     from intervalq.models.errors import InputError as InputError
+    from intervalq.models.errors import RunError as RunError
     from intervalq.models.fleet import read_fleet as read_fleet
     from intervalq.models.linearize import linearize as linearize
+    from intervalq.models.problem_file import linear_problem as linear_problem
     from intervalq.models.problem_file import read_problem as read_problem
     from intervalq.models.trim import trim as trim
     from intervalq.onboard.autopilot import Autopilot as Autopilot
@@ -33,10 +37,14 @@ _HOMES = {
     "InputError": "models.errors",
     "Measurement": "identification.measurement",
     "Policy": "controllers.policy",
+    "Position": "identification.measurement",
+    "RunError": "models.errors",
     "Status": "onboard.status",
     "campaign": "simulation.campaign",
+    "export": "controllers.export",
     "identify": "identification.identify",
     "learn": "synthesis.learners.learn",
+    "linear_problem": "models.problem_file",
     "linearize": "models.linearize",
     "read_aircraft": "models.aircraft",
     "read_fleet": "models.fleet",

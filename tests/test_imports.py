@@ -56,7 +56,7 @@ def test_a_light_module_loads_no_slow_library(module, slow):
 def test_the_one_import_gives_each_name_from_its_real_home():
     import intervalq
 
-    assert len(intervalq.__all__) == 19
+    assert len(intervalq.__all__) == 23
     for name in intervalq.__all__:
         assert getattr(intervalq, name).__name__ == name
 
