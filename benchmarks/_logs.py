@@ -6,7 +6,7 @@ import numpy as np
 
 from intervalq.identification.measurement import Measurement
 from intervalq.models import airframe as af
-from intervalq.models.actuators import HALF_STEPS, drive, settled
+from intervalq.models.actuators import drive, settled
 from intervalq.models.airframe import Airframe
 from intervalq.models.body import body_of
 from intervalq.models.design.filter_model import read_sensors
@@ -14,7 +14,7 @@ from intervalq.models.dynamics import GAINS, OUTPUTS, advance, motion
 from intervalq.models.fleet import Biases, Noises
 from intervalq.models.linearize import linearize, modes
 from intervalq.models.trim import trim
-from intervalq.simulation.plant.turbulence import dryden
+from intervalq.simulation.plant.turbulence import Turbulence
 
 ROLES = {af.Role.ROLL: af.P, af.Role.PITCH: af.Q, af.Role.YAW: af.R}
 
@@ -29,12 +29,13 @@ class Recorded:
     positions: np.ndarray
 
 
-def fly(a: Airframe, seed: int, *, gusts: float, degrees: float, seconds: float, dt: float) -> Recorded:
+def fly(a: Airframe, seed: int, *, gusts: float | str, degrees: float, seconds: float, dt: float) -> Recorded:
     """Doublets of each surface in turn, in Dryden turbulence, while the bank and the pitch are held by feedback."""
     random, steady, count = np.random.default_rng(seed), trim(a, a.altitude, a.airspeed), round(seconds / dt)
     linear, time = linearize(a, steady), dt * np.arange(count)
     frequency = abs(modes(linear.A)["dutch_roll"])
-    air = dryden(random, gusts, a.airspeed, dt / HALF_STEPS, HALF_STEPS * count + 1)[:, :3].copy()
+    air = Turbulence(gusts, a.span, random)
+    air.blow(a.altitude, a.airspeed, dt)
     errors = random.normal(0, Biases().values()) + random.normal(0, Noises().values(), (count, len(Noises().values())))
     commands, feedback = np.tile(steady.commands, (count, 1)), np.zeros((len(a.effectors), af.FLIGHT_STATES))
     for turn, (role, rate) in enumerate(ROLES.items()):
@@ -47,11 +48,12 @@ def fly(a: Airframe, seed: int, *, gusts: float, degrees: float, seconds: float,
     measurements, positions = np.zeros((count, len(Measurement._fields))), commands.copy()
     body, unchanged = body_of(a), np.zeros(GAINS + len(a.effectors))
     for row, z in enumerate(measurements):
-        positions[row], wind = actuators.path[-1], air[HALF_STEPS * row : HALF_STEPS * (row + 1) + 1]
-        motion(body, x, positions[row], wind[0], unchanged, out)
+        air.blow(a.altitude, a.airspeed, dt)
+        positions[row] = actuators.path[-1]
+        motion(body, x, positions[row], air.gusts[0], unchanged, out)
         read_sensors(x, out, z)
         z[:-1], z[-1] = z[:-1] + errors[row], x[af.HEADING]
         commands[row] += feedback @ (z[: af.FLIGHT_STATES] - steady.state)
         drive(actuators, commands[row], dt)
-        advance(body, x, actuators.path, wind, unchanged, dt)
+        advance(body, x, actuators.path, air.gusts, unchanged, dt)
     return Recorded(time, measurements, commands, positions)

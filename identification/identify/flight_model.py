@@ -16,7 +16,7 @@ from intervalq.models.design.filter_model import read_sensors
 from intervalq.models.dynamics import GAINS, OUTPUTS, motion, velocity
 from intervalq.models.failures import SENSORS
 from intervalq.models.kernels import in_place
-from intervalq.models.wind import ALL_GUSTS, DOWN_GUST, FORWARD_GUST, ROLLING_GUST, SIDE_GUST
+from intervalq.models.wind import ALL_GUSTS, DOWN_GUST, FORWARD_GUST, ROLLING_GUST, SIDE_GUST, first_order_lengths
 
 # The state is the motion up to the altitude, the gusts, and the share of full thrust that the log does not explain.
 GUSTS = af.FLIGHT_STATES
@@ -50,8 +50,13 @@ class FlightModel(NamedTuple):
     motions: Floats
 
 
-def new_model(body: Body, terms: Floats, gust_lengths: Floats, effectors: int) -> FlightModel:
-    return FlightModel(body, terms, gust_lengths, np.zeros(GAINS + effectors), np.zeros(effectors), np.zeros(OUTPUTS))
+def gust_lengths(airframe: af.Airframe) -> Floats:
+    """Those of high air, since a log does not say its height above the ground."""
+    return first_order_lengths(airframe.span, math.inf)
+
+
+def new_model(body: Body, terms: Floats, lengths: Floats, effectors: int) -> FlightModel:
+    return FlightModel(body, terms, lengths, np.zeros(GAINS + effectors), np.zeros(effectors), np.zeros(OUTPUTS))
 
 
 @in_place(fastmath=True)

@@ -16,7 +16,6 @@ from intervalq.models.actuators import HALF_STEPS
 from intervalq.models.arrays import Floats
 from intervalq.models.body import body_of
 from intervalq.models.kernels import kernel
-from intervalq.models.wind import first_order_lengths
 
 OUTLIER = 6.0  # A reading that is further off than this many deviations counts as only so far off.
 SLOWEST = 0.1  # Below this share of its usual speed, the filter has lost the aircraft.
@@ -88,7 +87,7 @@ class LogFilter:
     ) -> None:
         a, log = unknowns.airframe, stretch.log
         self.unknowns, self.time, self.levels = unknowns, log.time, levels
-        lengths = first_order_lengths(a.span)
+        lengths = fm.gust_lengths(a)
         self.model = fm.new_model(body_of(a), np.tensordot(changes, unknowns.terms, 1), lengths, len(a.effectors))
         path = stretch.path(changes[unknowns.of(Group.DELAY)])
         self._path = np.vstack([path, np.tile(path[-1], (HALF_STEPS, 1))])

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import brentq
 
+from intervalq.identification.identify.flight_model import gust_lengths
 from intervalq.identification.identify.likelihood import Parameters, Sensitivity
 from intervalq.identification.identify.log_filter import LogFilter, LostTrack
 from intervalq.identification.identify.noise import first_levels
@@ -24,7 +25,6 @@ from intervalq.models.design.bank import Trim
 from intervalq.models.errors import InputError
 from intervalq.models.linearize import linearize
 from intervalq.models.trim import NoTrim, trim
-from intervalq.models.wind import first_order_lengths
 
 BOLD = 0.04  # The effect of a surface that is commanded, or moves by this share of its travel,
 FAINT = 0.1  # and that has this share of the aircraft file's effect,
@@ -168,7 +168,7 @@ def survey(log: Log, airframe: Airframe, steady: Trim | None = None) -> Recordin
             f"{error}. Check the mass, the density, and the units of the airspeed and the altitude."
         ) from None
     u, count, idle = Unknowns(airframe), airframe.surface_count, np.array(steady.commands)
-    rates = [*np.abs(np.linalg.eigvals(linearize(airframe, steady).A)), *airspeed / first_order_lengths(airframe.span)]
+    rates = [*np.abs(np.linalg.eigvals(linearize(airframe, steady).A)), *airspeed / gust_lengths(airframe)]
     longest = min(LONGEST_STEP, STEP_TIME_CONSTANTS / max(rates))
     log = _with_scaled_thrust(log, airframe, idle)
 
