@@ -11,7 +11,7 @@ from intervalq.models.airframe import Airframe
 from intervalq.models.body import body_of
 from intervalq.models.design.filter_model import read_sensors
 from intervalq.models.dynamics import GAINS, OUTPUTS, advance, motion
-from intervalq.models.fleet import Biases, Noises
+from intervalq.models.fleet.schema import Biases, Noises
 from intervalq.models.linearize import linearize, modes
 from intervalq.models.trim import trim
 from intervalq.simulation.plant.turbulence import Turbulence

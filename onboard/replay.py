@@ -1,8 +1,7 @@
 """The onboard selector and monitor over a recorded flight, which they watch and do not fly."""
 
-import math
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from intervalq.controllers.database import Database
 from intervalq.identification.identify.calibration import calibrated
-from intervalq.identification.identify.survey import Recording, at_density, survey
+from intervalq.identification.identify.survey import at_density, survey
 from intervalq.identification.logs import ColumnMap, Log, LogFiles, read_log, sampled
 from intervalq.identification.logs.record import GAP_INTERVALS, runs, usual_interval
 from intervalq.models import airframe as af
@@ -22,7 +21,7 @@ from intervalq.onboard.autopilot import Autopilot
 from intervalq.onboard.events import Cause, Event, Kind
 
 LONGEST_DROPOUT = 3.0  # A sensor that is away, or stuck, for no more than this many seconds has not failed.
-ENGINE_ONSET = 3.0  # An engine starts to fail no more than this many seconds before it is noticed.
+ENGINE_ONSET = 5.0  # An engine starts to fail no more than this many seconds before it is noticed.
 _SAME_TIME = 0.02  # As a share of a frame.
 _NEAR = 0.51  # The same, for a reading that counts as a frame's.
 _ENGINE_SMOOTHING = 0.5  # In an engine's lags.
@@ -79,27 +78,39 @@ def replay(database: Database, log: LogFiles, *, condition: str | None = None, c
     banks = [bank] if condition else database.banks.values()
     bank = database.banks[record.nearest({b.name: (b.trim.state[af.SPEED], b.trim.state[af.ALTITUDE]) for b in banks})]
     recording = survey(at_density(record, bank.airframe, None), bank.airframe, bank.trim)
-    autopilot = Autopilot(database, bank.name)
-    result = _watch(autopilot, recording, -math.inf if record.thrust_known else math.inf)
-    if record.thrust_known or not (result.selections.any() or result.unknown):
+    a, autopilot, notes = bank.airframe, Autopilot(database, bank.name), tuple(recording.remarks())
+    pieces = calibrated(recording, zero=bool(record.unsigned) or not any(record.commanded[: a.surface_count]))
+    result = _watch(autopilot, bank, pieces, notes)
+    changes = [event.time for event in result.events if event.kind in (Kind.CHANGE, Kind.SWITCH)]
+    if record.thrust_known or len(a.jets) < 2 or not changes:
         return result
     # Thrust that is worked out from the motion hides a dead engine's loss, and leaves only its yaw to be explained.
-    steady = _watch(autopilot, recording, result.events[0].time - ENGINE_ONSET if result.events else -math.inf)
-    failure = bank.scenarios[steady.selections[-1]].failure
-    return steady if not steady.unknown and any(effect.kind == "engine-out" for effect in failure.effects) else result
+    other = _watch(autopilot, bank, [_with_one_engine_out(piece, a, changes[0]) for piece in pieces], notes)
+    failure = bank.scenarios[other.selections[-1]].failure
+    simpler = len(other.events) < len(result.events) and other.unknown <= result.unknown
+    return other if simpler and any(effect.kind == "engine-out" for effect in failure.effects) else result
 
 
-def _watch(autopilot: Autopilot, recording: Recording, thrust_until: float) -> Replay:
-    """Up to the time `thrust_until`, the engines are given the thrust that the motion shows."""
-    bank, log, events = autopilot.bank, recording.log, []
-    exact = any(log.commanded[: bank.airframe.surface_count]) and not log.unsigned
-    frames = [_frames(piece, bank) for piece in calibrated(recording, zero=not exact, thrust_until=thrust_until)]
+def _with_one_engine_out(piece: Log, airframe: af.Airframe, noticed: float) -> Log:
+    """The piece with the throttles that would give its thrust if an engine had died just before it was `noticed`."""
+    effectors, engines = piece.effectors.copy(), len(airframe.jets)
+    throttles, onset = effectors[:, airframe.surface_count :], np.searchsorted(piece.time, noticed - ENGINE_ONSET)
+    if onset < len(throttles):
+        needed = throttles[onset:] * engines / (engines - 1)
+        # While the dying engine still pushes, the others need not.
+        dead = piece.time[onset:, None] > noticed
+        throttles[onset:] = np.where(dead, needed, np.minimum(needed, throttles[onset]))
+    return replace(piece, effectors=effectors)
+
+
+def _watch(autopilot: Autopilot, bank: Bank, pieces: list[Log], notes: tuple[str, ...]) -> Replay:
+    frames, events = [_frames(piece, bank) for piece in pieces], []
     time = np.concatenate([times for times, _, _ in frames])
     selections, row = np.zeros(len(time), dtype=np.int64), 0
     parameters, variances = np.zeros((2, len(time), len(bank.parameters)))
     for times, readings, applied in frames:
         autopilot.reset(applied[0])
-        silences = _Silences(readings, bank.dt, log.coarse)
+        silences = _Silences(readings, bank.dt, pieces[0].coarse)
         for frame, (now, z, given) in enumerate(zip(times.tolist(), readings, applied, strict=True)):
             raised = silences.correct(frame, autopilot.step(z, applied=given).events)
             events += [event._replace(time=round(now, 6)) for event in raised]
@@ -107,9 +118,7 @@ def _watch(autopilot: Autopilot, recording: Recording, thrust_until: float) -> R
             parameters[row], variances[row] = ekf.x[ekf.parameters], ekf.P.diagonal()[ekf.parameters]
             row += 1
     unknown = bool(autopilot.observer.selector.unknown)
-    return Replay(
-        bank, time, selections, parameters, np.sqrt(variances), unknown, tuple(events), (*recording.remarks(),)
-    )
+    return Replay(bank, time, selections, parameters, np.sqrt(variances), unknown, tuple(events), notes)
 
 
 class _Silences:

@@ -19,24 +19,26 @@ from intervalq.models.atmosphere import atmosphere
 from intervalq.models.body import THRUST_LAPSE
 
 ZEROING_SECONDS = 3.0
-DAMAGE_WANDER = 30.0  # The filter that finds the thrust must follow a damaged aircraft too, so it trusts no derivative.
+# The filter that finds the thrust must follow a damaged aircraft: its rates may drift by this many rad/s in a second.
+DAMAGE_DRIFT = 0.03
+ROUGH = 2.0  # And it allows for gusts of this many m/s, which would otherwise pass for thrust.
 
 
-def calibrated(recording: Recording, *, zero: bool, thrust_until: float) -> list[Log]:
+def calibrated(recording: Recording, *, zero: bool) -> list[Log]:
     """The log's unbroken pieces, with a value for every effector.
 
     With `zero`, they are as sensors without bias at the centre of gravity would give them, with surfaces from true
     zeros. The zeros and the biases come from the first seconds alone, so that a later failure cannot hide in them.
-    Up to the time `thrust_until`, the engines share the thrust that the motion shows and the log does not.
+    Without a recorded throttle, the engines share the thrust that the motion shows and the log does not.
     """
     u, a = recording.unknowns, recording.unknowns.airframe
     changes = _zeros(recording) if zero else np.zeros(len(u.names))
     shift, pieces = _as_effectors(recording, changes[u.of(Group.OFFSET)]), []
     for piece, stretch in zip(recording.log.pieces(a.surface_count), recording.stretches, strict=True):
         effectors = sampled(piece.time, piece.effectors, piece.time, recording.idle) + shift
-        if piece.time[0] < thrust_until:
+        if not piece.thrust_known:
             hidden = _hidden_thrust(recording, changes, stretch)
-            thrust = np.interp(np.minimum(piece.time, thrust_until), stretch.log.time, hidden)
+            thrust = np.interp(piece.time, stretch.log.time, hidden)
             effectors[:, a.surface_count :] += thrust[:, None]
         errors = _sensor_regressors(piece, a) @ np.tensordot(changes, u.terms, 1)[af.ROWS :, : fm.SURFACES].T
         pieces.append(replace(piece, readings=piece.readings - errors, effectors=effectors))
@@ -67,7 +69,7 @@ def _as_effectors(recording: Recording, offsets: Floats) -> Floats:
 def _hidden_thrust(recording: Recording, changes: Floats, stretch: Stretch) -> Floats:
     """The share of full thrust that each row needs beyond the log's. Once the filter is lost, it stays as it was."""
     levels, time = recording.levels.copy(), stretch.log.time
-    levels[noise.WANDER] = DAMAGE_WANDER**2
+    levels[noise.OF_STATES][[af.P, af.Q, af.R]], levels[noise.OF_GUSTS] = DAMAGE_DRIFT**2, ROUGH**2
     follower, thrust = LogFilter(recording.unknowns, changes, levels, stretch), [0.0]
     with suppress(LostTrack):
         for first in range(0, len(time), LATER_ROWS):

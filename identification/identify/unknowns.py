@@ -62,7 +62,7 @@ class Group(Enum):
 
 
 @dataclass(frozen=True, eq=False)
-class Unknown:
+class LogUnknown:
     """A unit change of it adds `terms[target, regressor]` to the model. `sigma` is its deviation before the log.
 
     A derivative has an `axis`, and a control's has the index of its `surface`.
@@ -78,7 +78,7 @@ class Unknown:
 
 
 class Unknowns:
-    """The unknowns as one vector of changes from their `start`, with each of `Unknown`'s fields as an array."""
+    """The unknowns as one vector of changes from their `start`, with each of `LogUnknown`'s fields as an array."""
 
     def __init__(self, airframe: Airframe) -> None:
         self.airframe, self._count = airframe, airframe.surface_count
@@ -132,7 +132,7 @@ class Unknowns:
         terms[target, regressor] = size
         return terms
 
-    def _derivatives(self) -> list[Unknown]:
+    def _derivatives(self) -> list[LogUnknown]:
         """They are in stability axes, as in the aircraft's file, and the model is in body axes."""
         a, floors, found = self.airframe, dict(_FLOORS), []
         given, columns = to_body_axes(all_derivatives(a), -a.alpha), self._columns() | {BY_ALPHA: fm.ALPHA}
@@ -147,29 +147,29 @@ class Unknowns:
             sigma = DOUBT * abs(start) + floor
             axis = "lateral" if where.row in _LATERAL_ROWS else "longitudinal"
             found.append(
-                Unknown(name, Group.DERIVATIVE, sigma, terms, start, axis, max(where.column - af.BY_SURFACE, -1))
+                LogUnknown(name, Group.DERIVATIVE, sigma, terms, start, axis, max(where.column - af.BY_SURFACE, -1))
             )
         return found
 
-    def _surfaces(self) -> list[Unknown]:
+    def _surfaces(self) -> list[LogUnknown]:
         a, rows, found = self.airframe, slice(af.ROWS), []
         for i, effect in enumerate(a.derivatives(a.alpha)[:, af.BY_SURFACE :].T):
             name, position = a.effector_names[i], fm.SURFACES + i
-            found.append(Unknown(f"{name}_gain", Group.GAIN, 1.0, self._term(rows, position, effect)))
+            found.append(LogUnknown(f"{name}_gain", Group.GAIN, 1.0, self._term(rows, position, effect)))
             found.append(
-                Unknown(f"{name}_delay_s", Group.DELAY, _DELAY, self._term(rows, position + self._count, -effect))
+                LogUnknown(f"{name}_delay_s", Group.DELAY, _DELAY, self._term(rows, position + self._count, -effect))
             )
         return found
 
-    def _squares(self) -> list[Unknown]:
+    def _squares(self) -> list[LogUnknown]:
         given = np.zeros(af.ROWS) if self.airframe.by_beta_squared is None else self.airframe.by_beta_squared
         rows = {name: COEFFICIENTS.index(name.removesuffix("b2")) for name in _SQUARES}
         return [
-            Unknown(name, Group.SQUARE, sigma, self._term(rows[name], fm.BETA_SQUARED), float(given[rows[name]]))
+            LogUnknown(name, Group.SQUARE, sigma, self._term(rows[name], fm.BETA_SQUARED), float(given[rows[name]]))
             for name, sigma in _SQUARES.items()
         ]
 
-    def _installation(self) -> list[Unknown]:
+    def _installation(self) -> list[LogUnknown]:
         reach, vane, axes = self.airframe.span / 4, _target("alpha"), (af.FORWARD, af.RIGHT, af.DOWN)
         accelerometers = [_target(name) for name in ("ax", "ay", "az")]
         entries = {
@@ -179,17 +179,20 @@ class Unknowns:
             "vane_per_sideslip": (_VANE_ERROR, self._term(vane, fm.BETA)),
             "vane_excess_gain": (_VANE_ERROR, self._term(vane, fm.ALPHA)),
         }
-        return [Unknown(name, Group.INSTALLATION, *entry) for name, entry in entries.items()]
+        return [LogUnknown(name, Group.INSTALLATION, *entry) for name, entry in entries.items()]
 
-    def _zeros(self) -> list[Unknown]:
+    def _zeros(self) -> list[LogUnknown]:
         """An offset of each coefficient, and a bias of each sensor. A log cannot show the air data's."""
         biases = _BIASES | {"airspeed": 0.0, "altitude": 0.0}
         return [
             *(
-                Unknown(name, Group.OFFSET, _OFFSETS[name], self._term(row, fm.ONE))
+                LogUnknown(name, Group.OFFSET, _OFFSETS[name], self._term(row, fm.ONE))
                 for row, name in enumerate(COEFFICIENTS)
             ),
-            *(Unknown(f"{name}_bias", Group.BIAS, biases[name], self._term(_target(name), fm.ONE)) for name in SENSORS),
+            *(
+                LogUnknown(f"{name}_bias", Group.BIAS, biases[name], self._term(_target(name), fm.ONE))
+                for name in SENSORS
+            ),
         ]
 
 

@@ -25,10 +25,10 @@ MOVED |= {"short_period": "elevator"}
 
 
 def test_our_own_flight_is_replayed_as_it_was_flown(flight_database, tmp_path, command):
-    flight = simulate(flight_database, "aileron-weak", at=8, seconds=15, seed=3)
+    flight = simulate(flight_database, "rudder-jam:5", at=8, seconds=15, seed=3)
     export(tmp_path / "flight.csv", flight_database, [flight], [])
     again = replay(flight_database, tmp_path / "flight.csv")
-    assert again.selected == "aileron-weak"
+    assert again.selected == "rudder-jam:5"
     np.testing.assert_array_equal(again.selections, flight.selections)
     np.testing.assert_allclose(again.parameters[-1], flight.parameters[-1], atol=0.02)
     assert json.loads(command("replay", flight_database.path, tmp_path / "flight.csv", "--json").stdout)["switches"] > 0
@@ -106,11 +106,21 @@ def test_a_real_log_with_every_second_row_dropped_raises_no_warning(citation, tm
     assert replay(citation, tmp_path / "slow.csv").events == ()
 
 
-def test_a_dead_engine_is_found_though_thrust_was_not_logged(citation, tmp_path):
-    flight = simulate(citation, "left-engine-out", at=10, seconds=15, seed=1, gust_sigma=0.5)
+@pytest.mark.parametrize(
+    ("fleet", "failure", "gusts"),
+    [
+        ("citation", "left-engine-out", 0.5),
+        ("citation", "right-engine-out", 0.5),
+        ("citation", "rudder-jam:5", 1.0),
+        ("flight_database", "healthy", 2.3),
+    ],
+)
+def test_a_flight_is_told_right_though_thrust_was_not_logged(request, tmp_path, fleet, failure, gusts):
+    database = request.getfixturevalue(fleet)
+    flight = simulate(database, failure, at=10, seconds=30, seed=2, gust_sigma=gusts)
     columns = log_columns(flight.time, flight.measurements, flight.commands, flight.bank.airframe.effector_names)
-    result = replayed(citation, {name: column for name, column in columns.items() if "engine" not in name}, tmp_path)
-    assert result.selected == "left-engine-out"
+    result = replayed(database, {name: column for name, column in columns.items() if "engine" not in name}, tmp_path)
+    assert result.selected == failure and bool(result.events) == (failure != "healthy")
 
 
 @pytest.mark.parametrize(("fault", "cause"), [(np.nan, Cause.MISSING), (0.0, Cause.FROZEN)])
