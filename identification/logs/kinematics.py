@@ -225,7 +225,8 @@ def _cures(evidence: _Evidence) -> Iterator[_Cure]:
     failing = [relation for relation, misfit in before.items() if misfit > SLIGHT]
     for sensor in dict.fromkeys(name for r in failing for name in r.sensors):
         sizes = QUANTITIES[sensor].units
-        size = sizes.get(evidence.log.origins[sensor].unit)
+        # Gravity has shown the accelerometers' unit, and a gust can make a weaker reading seem to fit.
+        size = None if sensor in ("ax", "ay", "az") else sizes.get(evidence.log.origins[sensor].unit)
         for factor in (-1.0, *(other / size for other in sizes.values() if size and other != size)):
             motion = evidence.motion._replace(**{sensor: factor * getattr(evidence.motion, sensor)})
             after = {r: evidence.misfit(r, *evidence.sides(r, motion)) for r in failing if sensor in r.sensors}
@@ -272,15 +273,18 @@ def _in_time(evidence: _Evidence, relation: Relation) -> Log:
         return log
     lag, misfit = evidence.best_lag(relation, *sides)
     late, other = (relation.level, relation.drivers[0])[:: 1 if lag > 0 else -1]
-    cure = INERTIAL_LAG_CURE if late in (*_GYROS, "ax", "ay", "az") else LAG_CURE
+    cure = INERTIAL_LAG_CURE if late in (*_GYROS, "az") else LAG_CURE
     if (
         abs(lag) < relation.least_lag
         or misfit > evidence.holds(relation, LAG_CHANCE)
         or prompt < cure * max(misfit, NEGLIGIBLE / 2)
     ):
         return log
-    # A sensor that is in time by a surer relation is not late. And a gust moves the airspeed before the aircraft.
-    if other == "airspeed" or any(late in (r.level, r.drivers[0]) for r in _proven(evidence, relation)):
+    # A gust moves the airspeed and the path before the pitch follows, so only a level's own rate can be behind it.
+    if lag < 0 and late not in (*_GYROS, "az", "climb_rate"):
+        return log
+    # A sensor that is in time by a surer relation is not late.
+    if any(late in (r.level, r.drivers[0]) for r in _proven(evidence, relation)):
         return log
     finding = f"The column {evidence.label(late)} is {abs(lag):.2f} s later than {evidence.label(other)}"
     if abs(lag) > USABLE_LAG and late not in ("airspeed", *_GYROS):
