@@ -2,19 +2,15 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 from intervalq.cli import options
-from intervalq.cli.output import percent, print_fields, print_json, print_table, say
+from intervalq.cli.output import print_fields, print_json, print_table, say
 from intervalq.cli.results import ResultFiles
 
-if TYPE_CHECKING:
-    from intervalq.controllers.database import Database
-
 INCOMPLETE = 3
-FROM_TRAINING = "* An estimate or a record from training. `verify` re-checks the rest."
 
 ControllerName = Annotated[str | None, Option("--controller", metavar="NAME", help="One controller, by name.")]
 
@@ -41,8 +37,9 @@ def synthesize(
     """Train controllers into a database.
 
     If a run is cut short, the same command does only what is left. The exit status is 3 if the database was written
-    but a scenario of your own has no controller.
+    but a scenario of your own has no controller, or the controller of your problem file has a warning.
     """
+    from intervalq.cli import listing
     from intervalq.synthesis import batch
     from intervalq.synthesis.ownership import Owner
 
@@ -62,49 +59,39 @@ def synthesize(
         job=job,
         wait=wait,
     )
-    _show(database, json)
-    # A built-in fleet has hopeless failures on purpose.
-    if os.path.isfile(spec) and Owner.of(spec, output).has_gaps(database):
+    if json:
+        print_json(database.summary())
+    else:
+        listing.show_database(database)
+    listing.show_warnings(database)
+    # A built-in fleet has hopeless failures on purpose, and any fleet has some small sets.
+    owner, poor = Owner.of(spec, output), database.warnings.keys() - database.in_banks
+    is_poor = any(database.controllers.entries[name].source == owner.name for name in poor)
+    if os.path.isfile(spec) and (is_poor or owner.has_gaps(database)):
         raise Exit(INCOMPLETE)
 
 
-def inspect(path: options.DatabasePath, controller: ControllerName = None, json: options.Json = False) -> None:
-    """List a database's controllers and failures, or show all about one controller."""
+def inspect(
+    path: options.DatabasePath,
+    controller: ControllerName = None,
+    every: Annotated[bool, Option("--all", help="List every controller, also those that the map stands for.")] = False,
+    json: options.Json = False,
+) -> None:
+    """Show which failures are covered where, and a database's controllers, or all about one controller."""
+    from intervalq.cli import listing
     from intervalq.controllers.database import Database
 
     database = Database.open(path)
-    if controller is None:
-        _show(database, json)
-        return
-    described = database.describe(database.choose(controller))
+    name = None if controller is None else database.choose(controller)
     if json:
-        print_json(described)
-        return
-    unchecked = described.pop("from_training")
-    print_fields({f"{key} *" if key in unchecked else key: value for key, value in described.items()})
-    say(f"\n{FROM_TRAINING}")
-
-
-def _show(database: "Database", json: bool) -> None:
-    summary = database.summary()
-    if json:
-        print_json(summary)
-        return
-    rows = [
-        (row["name"], row["standing"], percent(row.get("coverage")), percent(row.get("mean_width")), row.get("stop"))
-        for row in summary["controllers"]
-    ]
-    print_table(("controller", "standing", "coverage *", "mean width *", "stopped by *"), rows)
-    if database.gaps:
-        say()
-        print_table(("no controller for", "because *"), database.gaps.items())
-    say(f"\n{FROM_TRAINING}")
-    counts = {
-        "controllers": len(rows),
-        "scenarios": len(database.scenarios),
-        "without a controller": len(database.gaps),
-    }
-    say(f"{database.path}: " + ", ".join(f"{what} {count}" for what, count in counts.items() if count))
+        print_json(database.summary() if name is None else database.describe(name))
+    elif name is None:
+        listing.show_database(database, every)
+        listing.show_warnings(database)
+    else:
+        print_fields(listing.starred(database.describe(name)))
+        say(f"\n{listing.FROM_TRAINING}")
+        listing.warn(name, database.warnings.get(name, ()))
 
 
 def verify(path: options.DatabasePath, json: options.Json = False) -> None:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
 from intervalq.controllers.base import Controller
 from intervalq.controllers.database import hdf5, verification
-from intervalq.controllers.database.entries import KINDS, DatabaseFile, Entry, Section, StoredKind
+from intervalq.controllers.database.coverage import scenario_standing
+from intervalq.controllers.database.entries import ADVISORY, KINDS, DatabaseFile, Entry, Section, StoredKind
 from intervalq.controllers.database.verification import Verdict
 from intervalq.controllers.database.writer import new_database
 from intervalq.models.errors import InputError, suggest
@@ -42,9 +43,18 @@ class Database:
             self.controllers: Section[Controller] = Section(file, "controllers", index)
             self.banks: Section[Bank] = Section(file, "banks", index)
             self.untrained: dict[str, str] = dict(index["untrained"])
-            lacking = [name for name, entry in self.controllers.entries.items() if "standing" not in entry.summary]
-            if lacking or not all(row.keys() >= {"name", "controllers", "reason"} for row in self.scenarios):
+            if not self._is_well_formed():
                 raise ValueError("its index is malformed")
+
+    def _is_well_formed(self) -> bool:
+        shapes = {"name": str, "controllers": dict, "reason": str}
+        return (
+            all(isinstance(row.get(key), shape) for row in self.scenarios for key, shape in shapes.items())
+            and all(isinstance(name, str) for name in self.in_banks)
+            and all(isinstance(entry.summary.get("standing"), str) for entry in self.controllers.entries.values())
+            and all(isinstance(point, dict) for point in self.points.values())
+            and all(isinstance(texts, list) for texts in self.warnings.values())
+        )
 
     @classmethod
     def open(cls, path: str | os.PathLike[str], *, salvage: bool = False) -> Self:
@@ -66,6 +76,27 @@ class Database:
         return [
             {"bank": bank} | row for bank, entry in self.banks.entries.items() for row in entry.summary["scenarios"]
         ]
+
+    @property
+    def points(self) -> dict[str, dict[str, Any]]:
+        """Each bank's operating point, by name. It is empty for a bank that was stored before the index held it."""
+        return {name: entry.summary.get("point", {}) for name, entry in self.banks.entries.items()}
+
+    @property
+    def standings(self) -> dict[str, str]:
+        """Each controller's standing, as the index gives it."""
+        return {name: entry.summary["standing"] for name, entry in self.controllers.entries.items()}
+
+    @property
+    def warnings(self) -> dict[str, list[str]]:
+        """Why each controller that is of little use is so, with the remedy."""
+        entries = self.controllers.entries
+        return {name: texts for name, entry in entries.items() if (texts := entry.summary.get(ADVISORY))}
+
+    @property
+    def in_banks(self) -> set[str]:
+        """The names of the controllers that some scenario needs."""
+        return {name for row in self.scenarios for name in row["controllers"].values()}
 
     @property
     def failures(self) -> list[str]:
@@ -101,8 +132,14 @@ class Database:
 
     def summary(self) -> dict[str, Any]:
         """What `intervalq inspect` shows. It comes from the index, and loads no controller."""
-        controllers = [self.describe(name) for name in self.controllers]
-        return {"controllers": controllers, "failures": self.failures, "scenarios": self.scenarios, "gaps": self.gaps}
+        standings = self.standings
+        return {
+            "controllers": [self.describe(name) for name in self.controllers],
+            "failures": self.failures,
+            "scenarios": [row | {"standing": scenario_standing(row, standings)} for row in self.scenarios],
+            "gaps": self.gaps,
+            "points": self.points,
+        }
 
     def verify(self) -> list[Verdict]:
         """Re-check each controller's certificate from the stored arrays, then each bank, and the index against both."""

@@ -36,12 +36,13 @@ class StoredKind:
 
 
 _LINEAR = "coverage", "mean_width", "max_width", "set_share", "stop", "seed", "experiments", "seconds", "horizon"
+ADVISORY = "warnings"  # Advice drawn from those estimates. Its wording may change, so `verify` does not compare it.
 _SLOPED = "mean_width", "max_width", "slopes", "slopes_derived", "rests_on"
 
 # The only classes that a file can ask for. All else follows from these classes' annotations.
 KINDS = {
     "controllers": {
-        "LinearController": StoredKind("intervalq.controllers.linear.controller", "problem", _LINEAR),
+        "LinearController": StoredKind("intervalq.controllers.linear.controller", "problem", (*_LINEAR, ADVISORY)),
         "CellController": StoredKind("intervalq.controllers.cells.controller", "model", ("assumptions", "dt")),
         "BlockController": StoredKind("intervalq.controllers.sloped.blocks", estimates=_SLOPED),
         "PyramidController": StoredKind("intervalq.controllers.sloped.pyramids", estimates=_SLOPED),
@@ -62,8 +63,8 @@ def problem_of(controller: Any) -> Any:
 class Entry:
     """What the index says of a controller or a bank, without loading it.
 
-    `summary` is a controller's own summary, or a bank's scenarios. `training` is how a batch made the controller.
-    `source` is what put it there, or "" if that was not recorded.
+    `summary` is a controller's own summary, or a bank's scenarios and operating point. `training` is how a batch made
+    the controller. `source` is what put it there, or "" if that was not recorded.
     """
 
     kind: str

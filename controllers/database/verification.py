@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from intervalq.controllers.base import Controller
-from intervalq.controllers.database.entries import Section, problem_of
+from intervalq.controllers.database.entries import ADVISORY, Section, problem_of
 from intervalq.controllers.database.writer import bank_summary, controller_summary
 from intervalq.models.errors import InputError
 
@@ -72,9 +72,10 @@ def _faults_of(check: Callable[[], list[str]]) -> list[str]:
 def _misstatements(stated: Mapping[str, Any], true: Mapping[str, Any]) -> list[str]:
     """An older intervalq put fewer things in a summary, so only what the index does say is compared."""
     return [
-        f"the index misstates its {key}" + (f", which is {true[key]!s:.60}" if key in true else "")
+        f"the index misstates its {key}"
+        + ("" if isinstance(true.get(key, []), list | dict) else f", which is {true[key]!s:.60}")
         for key in stated
-        if key not in true or not _agree(stated[key], true[key])
+        if key != ADVISORY and (key not in true or not _agree(stated[key], true[key]))
     ]
 
 
@@ -95,6 +96,5 @@ def _bank_faults(
         return [str(error)]
     needed = (controller for scenario in bank.scenarios for controller in scenario.controllers.values())
     faults = [f"{one} is missing" for one in needed if one not in problems and one not in untrained]
-    if banks.entries[name].summary != bank_summary(bank):
-        faults.append("the index misstates its scenarios")
+    faults += _faults_of(lambda: _misstatements(banks.entries[name].summary, bank_summary(bank)))
     return faults + _faults_of(lambda: bank.verify(problems, banks))

@@ -1,6 +1,7 @@
 """Write a new database, one entry at a time."""
 
 import json
+import math
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -13,6 +14,8 @@ from intervalq.controllers.base import Controller
 from intervalq.controllers.database import hdf5
 from intervalq.controllers.database.entries import FORMAT, KINDS, VERSION, Entry, Section
 from intervalq.controllers.database.trees import checksum, from_tree, to_tree
+from intervalq.models.airframe import ALTITUDE, SPEED
+from intervalq.models.atmosphere import true_per_equivalent
 from intervalq.models.files.plain import plain
 
 if TYPE_CHECKING:
@@ -26,7 +29,25 @@ def controller_summary(controller: Controller) -> dict[str, Any]:
 
 def bank_summary(bank: "Bank") -> dict[str, Any]:
     """What the index says of a bank."""
-    return {"scenarios": [{"name": s.name, "controllers": s.controllers, "reason": s.reason} for s in bank.scenarios]}
+    scenarios = [{"name": s.name, "controllers": s.controllers, "reason": s.reason} for s in bank.scenarios]
+    return plain({"scenarios": scenarios, "point": operating_point(bank)})
+
+
+def operating_point(bank: "Bank") -> dict[str, Any]:
+    """Where and how a bank's healthy aircraft flies. The flaps and the gear are None if its data does not say."""
+    try:
+        speed, altitude = bank.trim.state[[SPEED, ALTITUDE]].tolist()
+        equivalent, airframe = speed / true_per_equivalent(altitude), bank.airframe
+    except (ArithmeticError, AssertionError, IndexError, TypeError):
+        return {}  # A bank with no proper trim can be stored and reported on, and `verify` names its fault.
+    configured = bool(airframe.flaps or airframe.flap_angle or airframe.gear_down)
+    return {
+        "altitude_m": altitude,
+        "equivalent_airspeed_mps": equivalent,
+        "flaps_deg": math.degrees(airframe.flap_angle) if configured else None,
+        "gear_down": bool(airframe.gear_down) if configured else None,
+        "mass_kg": float(airframe.mass),
+    }
 
 
 class Writer:

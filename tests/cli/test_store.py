@@ -1,10 +1,15 @@
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from intervalq.controllers.database import save
+from intervalq.controllers.base import Standing
+from intervalq.controllers.database import Database, save
+from intervalq.controllers.database.entries import Section
+from intervalq.controllers.database.writer import new_database
+from intervalq.synthesis.ownership import Owner
 
 
 def strict(text):
@@ -27,7 +32,7 @@ def test_synthesize_records_a_failure_with_no_trim_and_says_so_in_its_status(com
     assert (summary["failures"], len(summary["controllers"])) == (["healthy", "stuck"], 2)
     assert "no trim" in summary["gaps"]["cruise/stuck"]
     assert command("verify", path).returncode == 0
-    other = command("synthesize", cart_file, "-o", path, "--experiments", 1, "--workers", 1, "--json")
+    other = command("synthesize", cart_file, "-o", path, "--experiments", 20, "--workers", 1, "--json")
     assert (other.returncode, len(strict(other.stdout)["controllers"])) == (0, 3)  # The gap is not its own.
 
 
@@ -66,6 +71,57 @@ def test_inspect_shows_names_as_text_and_what_is_missing(command, path):
     assert "it cannot fly" in shown
     assert strict(command("inspect", path, "--json").stdout)["controllers"][0]["name"] == "[bold]cart\x1b[2J"
     assert "it cannot fly" in command("inspect", path, "--controller", "brick").stderr
+
+
+def test_a_poor_controller_of_a_problem_file_is_no_plain_success(
+    command, tmp_path, cart_file, cart_controller, monkeypatch
+):
+    def synthesize(spec, path, **_):
+        with path.open("w+b") as stream, new_database(stream) as writer:
+            writer.add_controller("cart", poor, source=Owner.of(str(cart_file), path).name)
+        return Database.open(path)
+
+    good, path = cart_controller, tmp_path / "poor.h5"
+    poor = replace(good, training=replace(good.training, coverage=0.02))
+    monkeypatch.setattr("intervalq.synthesis.batch.synthesize", synthesize)
+    run, warning = command("synthesize", cart_file, "-o", path), "\nwarning: cart: Only about 2.0% of the viable"
+    assert (run.returncode, warning in run.stdout) == (3, True)
+    run = command("synthesize", cart_file, "-o", path, "--json")
+    assert (run.returncode, warning.strip() in run.stderr) == (3, True)
+    assert "warnings" in strict(run.stdout)["controllers"][0]["from_training"]
+    for options in (), ("--controller", "cart"):
+        run = command("inspect", path, *options)
+        assert (run.returncode, warning in run.stdout) == (0, True)
+    (tmp_path / "other.toml").touch()
+    assert command("synthesize", tmp_path / "other.toml", "-o", path).returncode == 0  # The warning is not its own.
+
+
+def test_inspect_maps_several_banks_from_the_index_alone(command, tmp_path, cart_controller, monkeypatch):
+    bank = Database.open(Path(__file__).parent.parent / "controllers" / "format1.h5").banks["approach"]
+    healthy, poor = bank.scenarios[0], replace(cart_controller.training, coverage=0.0)
+    controllers = {str(each): replace(cart_controller, standing=each, training=poor) for each in Standing}
+
+    def scenario(name, longitudinal=None, lateral=None, reason=""):
+        roles = {} if reason else {"longitudinal": longitudinal, "lateral": lateral, "stall": "conditional"}
+        return replace(healthy, failure=replace(healthy.failure, name=name), controllers=roles, reason=reason)
+
+    low = [scenario("a", "certified", "certified"), scenario("b", "statistical", "certified")]
+    low += [scenario("c", "statistical", "best effort"), scenario("d", "lost", "certified")]
+    high = [scenario("a", "certified", "statistical"), scenario("c", reason="it has no trim: it rolls")]
+    high += [scenario("e", reason="nothing steers it")]
+    banks = {"low": replace(bank, scenarios=tuple(low)), "high": replace(bank, scenarios=tuple(high))}
+    path = save(tmp_path / "two.h5", controllers, banks, {"lost": "it diverged"}).path
+    monkeypatch.setattr(Section, "read", lambda *_: pytest.fail("an entry was loaded"))
+
+    shown = command("inspect", path).stdout
+    points, grid = (block.splitlines()[2:] for block in shown.split("\n\n")[:2])
+    assert points[0].split() == ["1", "low", "914.4", "84.73", "-", "-", "255,841", "1", "of", "4"]
+    assert grid == ["a         C  S", "b         S", "c         B  x", "d         !", "e            !"]
+    assert (shown.count("warning:"), "warning: 4 of the aircraft's 4 controllers" in shown) == (1, True)
+    assert ("\nconditional " in shown, "\nbest effort " in shown) == (True, False)
+    assert "\nbest effort " in command("inspect", path, "--all").stdout
+    summary = strict(command("inspect", path, "--json").stdout)
+    assert (len(summary["controllers"]), summary["scenarios"][-2]["standing"]) == (4, "no trim")
 
 
 def test_verify_fails_on_a_false_certificate(command, path, cart_controller):

@@ -171,6 +171,21 @@ def test_verify_finds_an_index_that_misstates_a_bank(tmp_path):
     assert Database.open(path).verify()[-1].faults == ["the index misstates its scenarios"]
 
 
+def test_verify_finds_an_index_that_moves_an_operating_point(tmp_path):
+    old = Database.open(FORMAT_1)
+    assert old.points == {"approach": {}}
+    new = save(tmp_path / "new.h5", old.controllers, old.banks)
+    assert not new.verify()[-1].faults
+    edit_index(new.path, lambda index: index["banks"]["approach"]["summary"]["point"].update(mass_kg=4e5))
+    assert Database.open(new.path).verify()[-1].faults == ["the index misstates its point"]
+
+
+def test_warnings_in_other_words_still_verify(path):
+    edit_index(path, lambda index: index["controllers"]["cart"]["summary"].update(warnings=["It is poor."]))
+    database = Database.open(path)
+    assert (database.warnings, database.verify()[0].faults) == ({"cart": ["It is poor."]}, [])
+
+
 def test_an_entry_that_borrows_a_checksum_is_read_all_the_same(tmp_path, cart_controller):
     false = replace(cart_controller, hull=replace(cart_controller.hull, costs=cart_controller.hull.costs / 2))
     path = save(tmp_path / "two.h5", {"true": cart_controller, "false": false}).path
@@ -182,7 +197,16 @@ def test_an_entry_that_borrows_a_checksum_is_read_all_the_same(tmp_path, cart_co
         database.controllers["false"]
 
 
-@pytest.mark.parametrize("entry", [{"summary": {}}, {"summary": []}, {"training": 1}, {"kind": []}])
+@pytest.mark.parametrize(
+    "entry",
+    [
+        {"summary": {}},
+        {"summary": {"standing": "certified", "warnings": 1}},
+        {"summary": []},
+        {"training": 1},
+        {"kind": []},
+    ],
+)
 def test_a_malformed_index_is_refused(path, entry):
     edit_index(path, lambda index: index["controllers"]["cart"].update(entry))
     with pytest.raises(InputError, match="index is malformed"):

@@ -1,0 +1,100 @@
+"""What `synthesize` and `inspect` print of a database. It all comes from the index."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from intervalq.cli.output import percent, print_table, say
+from intervalq.controllers.base import Standing
+from intervalq.controllers.database.coverage import NO_CONTROLLER, NO_TRIM, axis_controllers, coverage_map
+
+if TYPE_CHECKING:
+    from intervalq.controllers.database import Database
+
+FROM_TRAINING = "* An estimate or a record from training. `verify` re-checks the rest."
+_MARKS: dict[str, str] = {
+    Standing.CERTIFIED: "C",
+    Standing.STATISTICAL: "S",
+    Standing.BEST_EFFORT: "B",
+    NO_TRIM: "x",
+    NO_CONTROLLER: "!",
+}
+POINT_HEADINGS = {
+    "altitude_m": "altitude (m)",
+    "equivalent_airspeed_mps": "EAS (m/s)",
+    "flaps_deg": "flaps (deg)",
+    "gear_down": "gear down",
+    "mass_kg": "mass (kg)",
+}
+
+
+def show_database(database: "Database", every: bool = False) -> None:
+    """List the controllers. With several banks, a map stands for those of their axes, unless `every` one is wanted."""
+    mapped: set[str] = set()
+    if len(database.banks) > 1:
+        _show_map(database)
+        mapped = set() if every else axis_controllers(database.scenarios)
+    listed = (database.describe(name) for name in database.controllers if name not in mapped)
+    if rows := [
+        (row["name"], row["standing"], percent(row.get("coverage")), percent(row.get("mean_width")), row.get("stop"))
+        for row in listed
+    ]:
+        print_table(("controller", "standing", "coverage *", "mean width *", "stopped by *"), rows)
+        say()
+    if gaps := database.gaps:
+        print_table(("no controller for", "because *"), gaps.items())
+        say()
+    if rows or gaps:
+        say(FROM_TRAINING)
+    if mapped:
+        say("`inspect --all` lists each controller, as POINT/SCENARIO/AXIS.")
+    counts = {
+        "controllers": len(database.controllers),
+        "scenarios": len(database.scenarios),
+        "without a controller": len(gaps),
+    }
+    say(f"{database.path}: " + ", ".join(f"{what} {count}" for what, count in counts.items() if count))
+
+
+def _show_map(database: "Database") -> None:
+    points, grid = database.points, coverage_map(database.scenarios, database.standings)
+    certified = Counter(point for row in grid.values() for point, word in row.items() if word == Standing.CERTIFIED)
+    sizes = Counter(point for row in grid.values() for point in row)
+    print_table(
+        ("", "operating point", *POINT_HEADINGS.values(), "certified"),
+        (
+            (number, name, *map(point.get, POINT_HEADINGS), f"{certified[name]} of {sizes[name]}")
+            for number, (name, point) in enumerate(points.items(), 1)
+        ),
+    )
+    say()
+    print_table(
+        ("scenario", *map(str, range(1, len(points) + 1))),
+        ((name, *(_MARKS.get(row[at], row[at]) if at in row else "" for at in points)) for name, row in grid.items()),
+    )
+    say("\nThe weaker of its two axes: " + ", ".join(f"{mark} {word}" for word, mark in _MARKS.items()) + ".\n")
+
+
+def show_warnings(database: "Database") -> None:
+    """Warn of each controller that is of little use. A fleet has many by its nature, and gets only a count."""
+    in_banks, warnings = database.in_banks, database.warnings
+    for name in (name for name in warnings if name not in in_banks):
+        warn(name, warnings[name])
+    if count := len(in_banks & warnings.keys()):
+        total = len(in_banks & database.controllers.keys())
+        say(
+            f"warning: {count} of the aircraft's {total} controllers have a small set or wide bounds, as is usual. "
+            "`inspect --controller NAME` has each one's."
+        )
+
+
+def warn(name: str, texts: Iterable[str]) -> None:
+    """Print one controller's warnings."""
+    for text in texts:
+        say(f"warning: {name}: {text}")
+
+
+def starred(described: Mapping[str, Any]) -> dict[str, Any]:
+    """A controller's description without its warnings, and with a star on each key that `verify` cannot re-check."""
+    unchecked, apart = described["from_training"], ("from_training", "warnings")
+    return {f"{key} *" if key in unchecked else key: value for key, value in described.items() if key not in apart}

@@ -1,0 +1,34 @@
+"""Which failures are covered where, from the index alone."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from intervalq.controllers.base import Standing
+from intervalq.models.design.bank import AXES
+
+NO_CONTROLLER, NO_TRIM = "no controller", "no trim"
+_STRONGEST_FIRST: list[str] = [*Standing]
+
+
+def scenario_standing(scenario: Mapping[str, Any], standings: Mapping[str, str]) -> str:
+    """The weaker standing of a scenario's axes, given each controller's, or else `NO_TRIM` or `NO_CONTROLLER`.
+
+    `scenario` is one of `Database.scenarios`. A word that is no `Standing`, as for a failed check, is the weakest.
+    """
+    if scenario["reason"]:  # A bank keeps only the words of its reason.
+        return NO_TRIM if NO_TRIM in scenario["reason"] else NO_CONTROLLER
+    found = [standings.get(scenario["controllers"].get(axis), NO_CONTROLLER) for axis in AXES]
+    return max(found, key=lambda word: [*_STRONGEST_FIRST, word].index(word))
+
+
+def coverage_map(scenarios: Iterable[Mapping[str, Any]], standings: Mapping[str, str]) -> dict[str, dict[str, str]]:
+    """Each scenario's standing, by its name and then by the operating points that have it."""
+    grid: dict[str, dict[str, str]] = {}
+    for scenario in scenarios:
+        grid.setdefault(scenario["name"], {})[scenario["bank"]] = scenario_standing(scenario, standings)
+    return grid
+
+
+def axis_controllers(scenarios: Iterable[Mapping[str, Any]]) -> set[str]:
+    """The controllers that the map speaks for. It leaves out those for a stall, and those of problem files."""
+    return {name for scenario in scenarios for axis, name in scenario["controllers"].items() if axis in AXES}
