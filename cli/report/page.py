@@ -4,19 +4,23 @@ import math
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jinja2 import Environment, StrictUndefined
 
+from intervalq.cli.listing import POINT_HEADINGS
 from intervalq.cli.output import cell, percent
 from intervalq.cli.report.tables import Row, scenario_rows
 from intervalq.controllers.database import Database
+from intervalq.controllers.database.coverage import axis_controllers, coverage_map
+from intervalq.controllers.database.writer import operating_point
 from intervalq.models.design.bank import AXES
 from intervalq.models.errors import InputError
 from intervalq.models.files.writes import check_output, first_bytes, replacing
+from intervalq.simulation.touchdown import BOX, Touchdown
 from intervalq.synthesis.versions import release
 
 if TYPE_CHECKING:
@@ -24,6 +28,7 @@ if TYPE_CHECKING:
     from intervalq.simulation.flight import Flight
 
 PLOTTED = 4
+CHECK_FAILED = "check failed"
 TITLE_END = b": intervalq report</title>"
 
 
@@ -40,24 +45,27 @@ def write_report(
     Every certificate is checked first, and the page says so if one fails. `controllers` names those to plot. By default
     they are the first four, starting with those that the flights ended on.
     """
-    from intervalq.cli.report import flight_plots, plots  # matplotlib is slow to load, and `export` does not need it.
+    # matplotlib is slow to load, and `export` does not need it.
+    from intervalq.cli.report import flight_plots, landing_plots, plots
 
     check_report(path := Path(path))
     names = [database.choose(name) for name in controllers] if controllers else _default_choice(database, flights)
     faults = {verdict.name: verdict.faults for verdict in database.verify() if verdict.faults}
     described = {name: database.describe(name) for name in database.controllers}
     for name in faults.keys() & described.keys():
-        described[name]["standing"] = "check failed"
+        described[name]["standing"] = CHECK_FAILED
     trials: dict[str, list[Flight]] = {}
     for flight in flights:
         trials.setdefault(repr(flight.trial), []).append(flight)
     conditions: dict[str, list[Row]] = {}
     for row in scenario_rows(database):
         conditions.setdefault(row["condition"], []).append(row)
-    flown = {row.get(f"{axis}_controller") for rows in conditions.values() for row in rows for axis in AXES}
+    flown = axis_controllers(database.scenarios)
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {"cell": cell, "percent": percent, "interval": _interval, "heading": _heading}
-    template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
+    environment.filters["touched_down"] = touched_down
+    source = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    template = environment.from_string(re.sub(r"(?m)^ +", " ", source))  # Each row would repeat its indentation.
     page = template.render(
         database=database,
         release=release(),
@@ -66,10 +74,28 @@ def write_report(
         controllers=described,
         standings=Counter(row["standing"] for row in described.values()),
         conditions=conditions,
+        points={name: operating_point(bank) for name, bank in database.banks.items()},
+        point_headings=POINT_HEADINGS,
+        grid=_checked_map(database, described, faults),
+        box=BOX,
         others=[name for name in (*described, *database.untrained) if name not in flown],
         pictures={n: plots.picture(plots.draw_controller, database.controllers[n]) for n in names if n not in faults},
-        trials=[(group, plots.picture(flight_plots.draw_flights, group)) for group in trials.values()],
-        campaigns=[(result, {name: result.statistics(name) for name in result.variants}) for result in campaigns],
+        trials=[
+            (
+                group,
+                plots.picture(flight_plots.draw_flights, group),
+                group[0].trial.start and plots.picture(landing_plots.draw_landings, group),
+            )
+            for group in trials.values()
+        ],
+        campaigns=[
+            (
+                result,
+                {name: result.statistics(name) for name in result.variants},
+                result.plan.land and plots.picture(landing_plots.draw_scatter, result),
+            )
+            for result in campaigns
+        ],
     )
     with replacing(path) as stream:
         stream.write(page.encode(errors="backslashreplace"))
@@ -82,14 +108,33 @@ def check_report(path: Path, *, makes_folder: bool = False) -> None:
     check_output(path, "report", lambda file: TITLE_END in first_bytes(file, 4096), makes_folder=makes_folder)
 
 
+def _checked_map(
+    database: Database, described: Mapping[str, Row], faulty: Collection[str]
+) -> dict[str, dict[str, str]]:
+    """The map of standings. A sound certificate says nothing of the aircraft unless its bank's check ties the two."""
+    grid = coverage_map(database.scenarios, {name: row["standing"] for name, row in described.items()})
+    return {name: row | {point: CHECK_FAILED for point in row if point in faulty} for name, row in grid.items()}
+
+
 def _default_choice(database: Database, flights: "Sequence[Flight]") -> list[str]:
     ends = sorted({(int(flight.selections[-1]), number) for number, flight in enumerate(flights)})
-    flown = [name for index, number in ends for name in flights[number].bank.scenarios[index].controllers.values()]
+    last = [database.banks.get(flight.conditions[flight.points[-1]], flight.bank) for flight in flights]
+    flown = [name for index, number in ends for name in last[number].scenarios[index].controllers.values()]
     distinct: dict[str, str] = {}
     for name in (*flown, *database.controllers):
         if name in database.controllers:
             distinct.setdefault(database.controllers.entries[name].checksum, name)
     return list(distinct.values())[:PLOTTED]
+
+
+def touched_down(touchdown: Touchdown) -> str:
+    """Where and how, in words."""
+    distance, offset, sink, bank = touchdown
+    return (
+        f"touched down {abs(distance):,.0f} m {'before' if distance < 0 else 'past'} the threshold and "
+        f"{abs(offset):,.1f} m {'left' if offset < 0 else 'right'} of the centreline, "
+        f"at {sink:.1f} m/s of sink and {abs(math.degrees(bank)):.1f} deg of bank"
+    )
 
 
 def _heading(key: str) -> str:
@@ -104,6 +149,6 @@ def _interval(estimate: "Statistic", figure: str) -> tuple[str, str]:
         return "never", ""
     is_share = not figure.endswith(("_m", "_deg", "_select", "_hour", "_run"))
     value, low, high = (
-        f"{x * 100:.1f}" if is_share else f"{x:.3g}" for x in (estimate.value, estimate.low, estimate.high)
+        f"{x * 100:.1f}" if is_share else cell(float(f"{x:.3g}")) for x in (estimate.value, estimate.low, estimate.high)
     )
     return f"{value} %" if is_share else value, f"{low} to {high}"

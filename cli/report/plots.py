@@ -25,6 +25,7 @@ _STYLE: dict[Any, Any] = {
     "text.usetex": False,
     "svg.fonttype": "none",
     "svg.hashsalt": "intervalq",
+    "path.simplify_threshold": 0.4,  # Lines stay within so many points of the data, which keeps a long flight small.
     "font.size": 9,
     "axes.titlesize": 9.5,
     "axes.titlelocation": "left",
@@ -56,7 +57,7 @@ def label(text: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class _View:
-    """A controller's state limits, and the point that slices pass through. Angles are shown in degrees."""
+    """A controller's range of states, and the point that slices pass through. Angles are shown in degrees."""
 
     low: Floats
     high: Floats
@@ -72,7 +73,8 @@ def _box(controller: Any) -> _View:
     scale = np.array([np.degrees(1.0) if unit.startswith("rad") else 1.0 for unit in units])
     shown = [f" ({unit.replace('rad', 'deg', unit.startswith('rad'))})" if unit else "" for unit in units]
     labels = [label(name) + label(unit) for name, unit in zip(states.names, shown, strict=True)]
-    return _View(states.low, states.high, np.clip(0.0, states.low, states.high), scale, labels)
+    low, high = getattr(controller, "state_range", (states.low, states.high))  # A limit may be infinite.
+    return _View(low, high, np.clip(0.0, low, high), scale, labels)
 
 
 def draw_controller(figure: Figure, controller: Controller) -> None:

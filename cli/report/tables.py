@@ -6,8 +6,11 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from intervalq.controllers.database import Database
+from intervalq.controllers.database.coverage import scenario_standing
+from intervalq.controllers.database.writer import operating_point
 from intervalq.identification.logs import log_columns
 from intervalq.onboard.status import Status
+from intervalq.simulation.touchdown import Touchdown
 
 if TYPE_CHECKING:
     from intervalq.simulation.campaign.statistics import Campaign
@@ -27,6 +30,8 @@ TABLES = {
     "controllers": {"name", "standing", "kind", "mean_width"},
     "scenarios": {"condition", "failure", "reason", "lateral_controller"},
 }
+# Programs may read columns by position, so these of a run stay first, and its other fields follow the score.
+_RUN_FIRST = ("seed", "condition", "failure", "gust_sigma", "turning", "evidence", "plant")
 
 
 def table_names(flights: int, campaigns: int) -> list[str]:
@@ -39,7 +44,9 @@ def table_names(flights: int, campaigns: int) -> list[str]:
 def all_tables(database: Database, flights: "Sequence[Flight]", campaigns: "Sequence[Campaign]") -> dict[str, Table]:
     """Every table that has rows, by name, the most particular first."""
     tables = {f"flight-{number}": flight_table(flight) for number, flight in enumerate(flights, 1)}
-    rows = {"flights": [{"flight": n} | _scalars(flight.summary()) for n, flight in enumerate(flights, 1)]}
+    rows = {
+        "flights": [{"flight": n} | _outcome(flight.summary(), flight.touchdown) for n, flight in enumerate(flights, 1)]
+    }
     rows["events"] = [{"flight": n} | e.row() for n, flight in enumerate(flights, 1) for e in flight.events]
     for number, campaign in enumerate(campaigns, 1):
         rows[f"campaign-{number}-runs"] = run_rows(campaign)
@@ -50,7 +57,17 @@ def all_tables(database: Database, flights: "Sequence[Flight]", campaigns: "Sequ
         ]
     rows["controllers"] = [_scalars(database.describe(name)) for name in database.controllers]
     rows["scenarios"] = scenario_rows(database)
-    return tables | {name: _columns(found) for name, found in rows.items() if found}
+    tables |= {name: _columns(found) for name, found in rows.items() if found}
+    if rows["scenarios"]:
+        tables["scenarios"] = {**tables["scenarios"], **_columns(_coverage_rows(database))}
+    return tables
+
+
+def _outcome(fields: Row, touchdown: Touchdown | None) -> Row:
+    """The scalars among `fields`, and then the touchdown's columns, which are empty if there was none."""
+    figures = (touchdown or Touchdown(math.nan, math.nan, math.nan, math.nan)).row()
+    others = {key: value for key, value in _scalars(fields).items() if key != "touchdown"}
+    return others | {f"touchdown_{key}": value for key, value in figures.items()}
 
 
 def _scalars(row: Row) -> Row:
@@ -75,10 +92,19 @@ def scenario_rows(database: Database) -> list[Row]:
     return rows
 
 
+def _coverage_rows(database: Database) -> list[Row]:
+    """Each scenario's standing and operating point."""
+    standings, points = database.standings, {name: operating_point(bank) for name, bank in database.banks.items()}
+    return [{"standing": scenario_standing(row, standings)} | points[row["bank"]] for row in database.scenarios]
+
+
 def run_rows(campaign: "Campaign") -> list[Row]:
     """Each run under each variant."""
     return [
-        _scalars(vars(run)) | {"variant": variant} | _scalars(vars(score)) | {"warnings": sum(score.warnings.values())}
+        {key: getattr(run, key) for key in _RUN_FIRST}
+        | {"variant": variant}
+        | _outcome(_scalars(vars(score)) | {"warnings": sum(score.warnings.values())}, score.touchdown)
+        | _scalars(vars(run))
         for run in campaign.runs
         for variant, score in run.scores.items()
     ]
@@ -95,4 +121,7 @@ def flight_table(flight: "Flight") -> Table:
     table["status"] = [statuses[index] for index in flight.statuses]
     for index, name in enumerate(bank.parameters):
         table[f"{name}_change"], table[f"{name}_sigma"] = flight.parameters[:, index], flight.deviations[:, index]
+    table["true_north_m"], table["true_east_m"] = flight.true("north"), flight.true("east")
+    table["true_flaps_rad"], table["true_gear"] = flight.settings.T
+    table["operating_point"] = [flight.conditions[index] for index in flight.points]
     return table
