@@ -81,13 +81,15 @@ class Flaps:
 class Gear:
     """What the lowered gear adds to the drag coefficient, and how long it takes to move.
 
-    On its wheels, the ground adds `ground_lift` and `ground_pitching` to those coefficients.
+    On its wheels, the ground adds `ground_lift` and `ground_pitching` to those coefficients, and the wing is
+    at `height`.
     """
 
     drag: float = 0.0
     seconds: float = 10.0
     ground_lift: float = 0.0
     ground_pitching: float = 0.0
+    height: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -75,9 +75,13 @@ class Engagement:
         return self._ready.mass * (1 + self.observer.filter.x.item(MASS))
 
     @property
+    def _gust(self) -> float:
+        return math.sqrt(self.observer.filter.process.gust_variance.item(FORWARD_GUST))
+
+    @property
     def plan(self) -> ApproachPlan | None:
         """How the selected model would land."""
-        return plan_approach(self._ready.points, self.selected, self.mass, self.setting.flaps, self._tuning.approaching)
+        return plan_approach(self._ready.points, self.selected, self.mass, self.setting.flaps, self._gust, self._tuning)
 
     def observe(self, readings: Readings, applied: Floats | None) -> None:
         """Take in the readings that follow `action`, or whatever was `applied` in its place."""
@@ -151,7 +155,7 @@ class Engagement:
             x=x,
             z=readings.z,
             latency=x.item(LATENCY),
-            gust=math.sqrt(ekf.process.gust_variance.item(FORWARD_GUST)),
+            gust=self._gust,
         )
 
     def _fly(self, known: Belief, goals: Goals) -> set[Status]:

@@ -161,7 +161,7 @@ class AircraftFilter(ExtendedKalmanFilter):
 
     def _meet_air(self, height: float) -> float:
         """Take the turbulence's scales at this height, and return the standard's share for the rolling gust."""
-        span, self._height = self.bank.airframe.span, height
+        span, self._height, height = self.bank.airframe.span, height, height + self.bank.airframe.gear.height
         share = wind.rolling_share(span, wind.scale_lengths(height)[1])
         self.process.gust_lengths[:] = wind.first_order_lengths(span, height)
         allow_rolling(self._fits, self.tuning.doubts, share)

@@ -77,11 +77,12 @@ class FlapsTable(UnitTable):
 class GearTable(UnitTable):
     CD: float = Field(default=0.0, ge=0, le=0.2)
     travel_s: PositiveFloat = 10.0
+    wing_height_m: float = Field(default=0.0, ge=0, le=30)
     ground_CL: float = Field(default=0.0, ge=-1, le=1)
     ground_Cm: float = Field(default=0.0, ge=-1, le=1)
 
     def gear(self) -> Gear:
-        return Gear(self.CD, self.travel_s, self.ground_CL, self.ground_Cm)
+        return Gear(self.CD, self.travel_s, self.ground_CL, self.ground_Cm, self.wing_height_m)
 
 
 class Control(Table):

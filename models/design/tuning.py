@@ -181,6 +181,7 @@ class Commanding(NamedTuple):
     stall_factor: float = 1.03  # No speed is commanded below this multiple of the least at which the aircraft trims,
     damaged_factor: float = 1.12  # or this one when it is damaged, since its severity is known only roughly,
     overspeed_factor: float = 0.95  # or above this share of the greatest allowed.
+    gust_room: float = 4.0  # It also stays so many deviations of the forward gust below that.
     raised: float = 1.01  # A failure whose trim is this much faster than the healthy one's needs that speed.
     most_bank: float = math.radians(30)
     most_path: float = math.radians(10)
@@ -191,6 +192,10 @@ class Commanding(NamedTuple):
     short_path: float = math.radians(0.5)  # or by these angles,
     short_bank: float = math.radians(3)
     short_seconds: float = 8.0  # for this long, is announced.
+
+    def fastest(self, greatest: float, gust: float) -> float:
+        """The most to command where the `greatest` airspeed is allowed, in gusts of this deviation."""
+        return min(self.overspeed_factor * greatest, greatest - self.gust_room * gust)
 
 
 class Approaching(NamedTuple):
@@ -206,12 +211,13 @@ class Approaching(NamedTuple):
     gear_height: float = 700.0  # It lowers the gear below this,
     too_high: float = 400.0  # or when it is this far above its descent.
     speed_rate: float = 0.35  # Of the slowing, m/s^2.
-    placard_share: float = 0.95  # The flaps go to their next detent below this share of its greatest airspeed,
-    flap_factor: float = 1.08  # and only where that leaves this multiple of the least at which it trims.
-    placard_slack: float = 0.02  # It need come only this near to the speed that it aims at for that.
+    flap_factor: float = 1.08  # The flaps move on only where the next detent allows this multiple of its least speed.
+    weather_seconds: float = 120.0  # A strong gust's deviation is remembered for this long.
+    placard_slack: float = 0.01  # It need come only this near to the speed that it aims at for that.
     flap_tolerance: float = math.radians(0.5)  # The flaps are at their detent within this.
     descent_factor: float = 1.2  # On the way down it keeps this multiple of its least speed, where the flaps allow.
-    replan_mass: float = 0.01  # It plans again when the mass has changed by this share.
+    replan_mass: float = 0.01  # It plans again when the mass has changed by this share,
+    replan_gust: float = 0.3  # or the gusts' deviation by this, m/s.
     gust_additive: float = 1.5  # The approach is faster by so many deviations of the forward gust,
     most_additive: float = 0.06  # up to this share.
     last_resort: float = 1.2  # With no approach that has its margins, it lands at this multiple of its least speed.
@@ -226,16 +232,19 @@ class Approaching(NamedTuple):
     bank_height: float = 40.0  # towards which it narrows below this height.
     touchdown: float = 430.0  # Where it aims to touch down,
     sink: float = 0.9  # at this rate, m/s,
-    flare: float = 1.0  # after a flare this long, in the time that the loop on height takes to answer,
-    settling: float = 0.3  # and this long on its last slope.
+    flare: float = 1.2  # after a flare this long, in the time that the loop on height takes to answer,
+    settling: float = 0.45  # and this long on its last slope.
     most_pull: float = 3.0  # An error in height counts up to so many of its units.
     preview_seconds: float = 20.0
     navigation_rate: float = 0.7  # The bandwidth of the filter on the position, rad/s.
     # The outer loops minimize the stored controller's own cost, and the squares of these errors in their units.
-    gust_height: float = 30.0  # They answer the gusts of this height.
+    gust_height: float = 60.0  # They answer the gusts of this height.
     pitch_effort: float = 4.0  # The actuators count so many times as much as in the controller's own cost.
     thrust_effort: float = 1.0
     roll_effort: float = 1.0
+    usage: float = 0.3  # An actuator counts more still, until the gusts move it by at most this share of its limit.
+    usage_passes: int = 4
+    least_gust: float = 0.7  # Those are taken to be at least this strong, m/s.
     wind_seconds: float = 8.0  # The headwind is averaged over this time.
     height_unit: float = 2.0
     sink_unit: float = 0.6

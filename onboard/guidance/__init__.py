@@ -38,8 +38,8 @@ class Guidance:
             goals = self._cruise(orders, now)
             self._report_shortfalls(goals, now)
             return goals
-        self.landing = landing = self.landing or Landing(self._tuning, self._announcer, self._dt, now)
-        wanted = landing.follow(orders, now)
+        self.landing = landing = self.landing or Landing(self._tuning, self._announcer, self._dt, now, orders.runway)
+        wanted = landing.follow(now, orders.runway)
         self.levers, s = landing.levers, self._tuning.approaching
         self._take_up_speed(min(max(wanted.airspeed, self._slowest(now)), self._fastest(now)), s.speed_rate, now)
         self._take_up_bank(0.0 if now.stalled else within(wanted.bank, self._most_bank(now)), s.bank_rate, now)
@@ -75,7 +75,9 @@ class Guidance:
         return now.least_airspeed * (self._settings.damaged_factor if now.scenario else self._settings.stall_factor)
 
     def _fastest(self, now: Situation) -> float:
-        return self._settings.overspeed_factor * now.greatest_airspeed
+        return max(
+            self._settings.fastest(now.greatest_airspeed, now.gust * now.airspeed / now.speed), self._slowest(now)
+        )
 
     def _most_bank(self, now: Situation) -> float:
         return min(now.law.advice.max_bank, self._settings.most_bank)
@@ -87,7 +89,8 @@ class Guidance:
 
     def _take_up_speed(self, airspeed: float, rate: float, now: Situation) -> None:
         self.airspeed += within(airspeed - self.airspeed, rate * now.interval)
-        self.airspeed = min(max(self.airspeed, self._settings.stall_factor * now.least_airspeed), self._fastest(now))
+        self.airspeed = max(self.airspeed, self._settings.stall_factor * now.least_airspeed)
+        self.airspeed = min(self.airspeed, self._settings.overspeed_factor * now.greatest_airspeed)
 
     def _take_up_path(self, path: float, now: Situation) -> None:
         self.path += within(path - self.path, self._rates[_PATH] * now.interval)

@@ -14,11 +14,11 @@ from intervalq.models.design.tuning import Tuning
 from intervalq.models.envelope import Setting
 from intervalq.models.wind import LINEAR_GUSTS, shear
 from intervalq.onboard.events import Announcer, Cause
+from intervalq.onboard.guidance.configuration import Configurer
 from intervalq.onboard.guidance.navigation import Navigator
 from intervalq.onboard.guidance.outer import OuterLoop, height_loop, offset_loop
-from intervalq.onboard.guidance.plan import ApproachPlan, least_airspeeds, least_between, plan_approach
 from intervalq.onboard.guidance.profile import foreseen, height_at, joins_at, new_profile
-from intervalq.onboard.guidance.situation import Orders, Situation, within
+from intervalq.onboard.guidance.situation import Situation, within
 from intervalq.onboard.laws import ControlLaw
 
 
@@ -37,70 +37,70 @@ class Wanted(NamedTuple):
     precise: bool
 
 
+class _Loops(NamedTuple):
+    height: OuterLoop
+    offset: OuterLoop
+
+
 class Landing:
     """One approach, and any more that it needs.
 
     Attributes
     ----------
-    plan
-        The flaps and the speed to land with.
     levers
         The flaps and the gear that it now asks for.
     """
 
-    def __init__(self, tuning: Tuning, announcer: Announcer, dt: float, now: Situation) -> None:
-        self._settings, self._hold, self._announcer, self._dt = tuning.approaching, tuning.commanding, announcer, dt
+    def __init__(self, tuning: Tuning, announcer: Announcer, dt: float, now: Situation, runway: float) -> None:
+        self._settings, self._hold_seconds = tuning.approaching, tuning.commanding.hold_seconds
+        self._announcer, self._dt, self._wing = announcer, dt, now.points.banks[0].airframe.gear.height
+        self._navigator = Navigator(self._settings.navigation_rate, now, runway)
+        self._configurer = Configurer(tuning, announcer, now)
         self.levers, self.leg, self._side = Setting(now.setting.flaps, round(now.setting.gear)), Leg.INBOUND, 1.0
-        self._navigator: Navigator | None = None
-        self._loops: dict[ControlLaw, tuple[OuterLoop, OuterLoop]] = {}
+        self._loops: dict[tuple[ControlLaw, bool], _Loops] = {}
         self._leans, self._headwind = np.zeros(2), 0.0
-        self._scenario, self._mass, self._descent_airspeed = -1, math.nan, now.airspeed
-        self.plan = ApproachPlan(now.setting.flaps, now.airspeed, False)
 
-    def follow(self, orders: Orders, now: Situation) -> Wanted:
-        assert orders.runway is not None
-        s = self._settings
-        self._navigator = self._navigator or Navigator(s.navigation_rate, now, orders.runway)
-        (along, right, height), (forward, drift, _) = self._navigator.follow(now, orders.runway)
-        if now.law not in self._loops:
-            pitch, roll = now.law.pilots[LONGITUDINAL], now.law.pilots[LATERAL]
-            self._loops[now.law] = height_loop(pitch, now.law.trim.state, s), offset_loop(roll, now.law.trim.state, s)
-        self._replan(now, height)
-        headwind = (now.speed * math.cos(now.heading - orders.runway) - forward) / shear(height)
-        if math.isfinite(headwind) and height > s.bank_height / 2:
-            self._headwind += (headwind - self._headwind) * min(now.interval / s.wind_seconds, 1.0)
-        if self.leg is not Leg.FINAL or height > s.gate / 2:
-            loop = self._loops[now.law][0]
-            self._profile = new_profile(max(self.plan.airspeed - self._headwind, self.plan.airspeed / 2), loop.lag, s)
-        radius = s.turn_margin * math.hypot(forward, drift) ** 2 / (GRAVITY * math.tan(self._most_bank(now, math.inf)))
-        to_gate = joins_at(self._profile, s.gate) - along
+    def follow(self, now: Situation, runway: float) -> Wanted:
+        s, configurer = self._settings, self._configurer
+        (along, right, height), (forward, drift, _) = self._navigator.follow(now, runway)
+        self._take_stock(
+            now, height, (now.speed * math.cos(now.heading - runway) - forward) / shear(height + self._wing)
+        )
+        turning = math.tan(max(min(s.turning_bank, now.law.advice.max_bank), s.ground_bank))
+        radius, to_gate = s.turn_margin * (forward**2 + drift**2) / (GRAVITY * turning), self._gate - along
         descent = s.gate + math.tan(s.descent) * math.hypot(max(to_gate, 0.0), right)
-        self._choose_leg(to_gate, right, height - height_at(self._profile, along)[0], height, radius)
+        self._choose_leg(to_gate, right, height - s.gate - to_gate * self._profile.glide, height, radius)
         bank = self._bank(now, to_gate, right, math.atan2(drift, forward), radius, height)
-        airspeed = self._configure(now, height, height - descent)
+
+        airspeed = configurer.configure(now) if height < s.flap_height else configurer.descent_airspeed(now)
+        lower = height < s.gear_height or (self.leg is Leg.INBOUND and height - descent > s.too_high)
+        self.levers = Setting(configurer.flaps, max(self.levers.gear, float(lower)))
         if self.leg is Leg.FINAL:
             return Wanted(airspeed, self._glide_path(now, along, height, forward), bank, True)
-        climb = (descent - height) / self._hold.hold_seconds - forward * math.tan(s.descent)
-        if self.leg is Leg.OUTBOUND or height < s.gate:
-            climb = (s.gate - height) / self._hold.hold_seconds
         # It never climbs to meet the descent, unless it is below the gate's height.
-        path = within(min(climb, max(s.gate - height, 0.0) / self._hold.hold_seconds) / now.speed, s.steepest)
-        return Wanted(airspeed, path, bank, False)
+        climb = to_level = (s.gate - height) / self._hold_seconds
+        if self.leg is Leg.INBOUND and height > s.gate:
+            climb = min(max((descent - height) / self._hold_seconds - forward * math.tan(s.descent), to_level), 0.0)
+        return Wanted(airspeed, within(climb / now.speed, s.steepest), bank, False)
 
-    def _replan(self, now: Situation, height: float) -> None:
-        """Plan again for another model or mass, but not in the last seconds."""
-        s = self._settings
-        if now.scenario == self._scenario and (abs(now.mass / self._mass - 1) < s.replan_mass or self.leg is Leg.FINAL):
-            return
-        if self.leg is Leg.FINAL and height < s.bank_height:
-            return
-        scenario = now.scenario if now.points.flown[:, now.scenario].any() else 0
-        self._least = least_airspeeds(now.points, scenario, now.mass) or {now.setting.flaps: now.least_airspeed}
-        plan = plan_approach(now.points, scenario, now.mass, now.setting.flaps, s)
-        plan = plan or ApproachPlan(now.setting.flaps, now.law.airspeed, False)
-        if now.scenario != self._scenario or plan.flaps != self.plan.flaps:
-            self._announcer.say(Cause.PLAN, plan=plan)
-        self._scenario, self._mass, self.plan = now.scenario, now.mass, plan
+    def _take_stock(self, now: Situation, height: float, headwind: float) -> None:
+        """Bring the plan, the wind, the outer loops and the profile up to date. Those stay as they are near the ground."""
+        s, law, final = self._settings, now.law, self.leg is Leg.FINAL
+        if not final or height > s.bank_height:
+            self._configurer.replan(now, final)
+            if math.isfinite(headwind):
+                self._headwind += (headwind - self._headwind) * min(now.interval / s.wind_seconds, 1.0)
+        # The loops are designed again on the glide path, for the weather that has been met by then.
+        if (law, final) not in self._loops:
+            gust, trim = max(self._configurer.gust, s.least_gust), law.trim.state
+            self._loops[law, final] = _Loops(
+                height_loop(law.pilots[LONGITUDINAL], trim, gust, s), offset_loop(law.pilots[LATERAL], trim, gust, s)
+            )
+        self._loop = self._loops[law, final]
+        if not final or height > s.gate / 2:
+            speed = self._configurer.plan.airspeed
+            self._profile = new_profile(max(speed - self._headwind, speed / 2), self._loop.height.lag, self._wing, s)
+            self._gate = joins_at(self._profile, s.gate)
 
     def _choose_leg(self, to_gate: float, right: float, above_glide: float, height: float, radius: float) -> None:
         s = self._settings
@@ -117,13 +117,13 @@ class Landing:
 
     def _most_bank(self, now: Situation, height: float) -> float:
         s = self._settings
-        most = s.turning_bank if self.leg is not Leg.FINAL or height == math.inf else s.final_bank
+        most = s.turning_bank if self.leg is not Leg.FINAL else s.final_bank
         if self.leg is Leg.FINAL and height < s.bank_height:
             most = s.ground_bank + (most - s.ground_bank) * max(height, 0.0) / s.bank_height
         return max(min(most, now.law.advice.max_bank), s.ground_bank)
 
     def _bank(self, now: Situation, to_gate: float, right: float, track: float, radius: float, height: float) -> float:
-        s, loop, pilot = self._settings, self._loops[now.law][1], now.law.pilots[LATERAL]
+        s, loop, pilot = self._settings, self._loop.offset, now.law.pilots[LATERAL]
         outbound = self.leg is Leg.OUTBOUND
         off = right - outbound * self._side * radius
         # The track closes on the line in proportion, but no faster than a turn can roll out of.
@@ -142,7 +142,7 @@ class Landing:
         return within(straight + within(turning, most), max(most, abs(straight) + s.ground_bank / 2))
 
     def _glide_path(self, now: Situation, along: float, height: float, forward: float) -> float:
-        s, profile, loop, pilot = self._settings, self._profile, self._loops[now.law][0], now.law.pilots[LONGITUDINAL]
+        s, profile, loop, pilot = self._settings, self._profile, self._loop.height, now.law.pilots[LONGITUDINAL]
         wanted, slope = height_at(profile, along)
         planned = slope * forward / now.speed
         coming = foreseen(profile, loop.ahead, along, forward * self._dt, forward / now.speed, self._headwind)
@@ -150,38 +150,6 @@ class Landing:
         self._leans = -(_feedback(loop, pilot.state, self._leans, now) + pull + coming)
         pilot.lean[:] = loop.moves @ self._leans
         return planned
-
-    def _configure(self, now: Situation, height: float, above_descent: float) -> float:
-        """Set the levers, and return the airspeed to fly."""
-        s, plan, airframe, flaps = self._settings, self.plan, now.points.banks[0].airframe, self.levers.flaps
-        lower = height < s.gear_height or (self.leg is not Leg.OUTBOUND and above_descent > s.too_high)
-        self.levers = self.levers._replace(gear=max(self.levers.gear, float(lower)))
-        if height > s.flap_height:
-            return max(
-                self._descent_airspeed, now.law.airspeed if now.scenario else 0.0, s.descent_factor * now.least_airspeed
-            )
-        airspeed = plan.airspeed + min(s.gust_additive * now.gust, s.most_additive * plan.airspeed)
-        if airframe.flaps and now.airspeed > (1 - s.placard_slack) * airframe.placard(flaps):
-            self.levers = self.levers._replace(flaps=max(detent for detent in airframe.flaps.detents if detent < flaps))
-            return airspeed
-        if airframe.flaps is None or flaps == plan.flaps == now.setting.flaps:
-            return airspeed
-        settled = abs(now.setting.flaps - flaps) < s.flap_tolerance
-        if flaps < plan.flaps:
-            following = min(plan.flaps, *(detent for detent in airframe.flaps.detents if detent > flaps))
-            allowed = s.placard_share * airframe.placard(following)
-            if settled and now.airspeed < allowed + s.placard_slack * allowed:
-                self.levers = self.levers._replace(flaps=following)
-            airspeed = min(max(airspeed, s.descent_factor * now.least_airspeed), allowed)
-        elif flaps > plan.flaps:
-            following = max(plan.flaps, *(detent for detent in airframe.flaps.detents if detent < flaps))
-            needed = s.flap_factor * least_between(self._least, following)
-            if settled and now.airspeed > needed:
-                self.levers = self.levers._replace(flaps=following)
-            airspeed = max(airspeed, (1 + s.placard_slack) * needed)
-        elif not settled:
-            airspeed = max(airspeed, s.descent_factor * now.least_airspeed)
-        return airspeed
 
 
 def _feedback(loop: OuterLoop, state: Floats, inputs: Floats, now: Situation) -> Floats:

@@ -9,7 +9,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag, solve_discrete_are
+from scipy.linalg import block_diag, solve_discrete_are, solve_discrete_lyapunov
 
 from intervalq.models import airframe as af
 from intervalq.models.arrays import Floats
@@ -18,6 +18,7 @@ from intervalq.models.wind import LINEAR_GUSTS, first_order_lengths
 from intervalq.onboard.axis import AxisPilot
 
 _FADING = 0.9999  # A slight discount, so that a motion which nothing can steer does not leave the design unsolved.
+_MOST_GROWTH = 4.0
 
 
 class OuterLoop(NamedTuple):
@@ -41,19 +42,24 @@ class OuterLoop(NamedTuple):
 class _Closed:
     """`x+ = F x + G inputs` under the controller, whose set point each input moves by a column of `pairs`.
 
-    The state ends with the gusts.
+    The state ends with the gusts, whose deviation is `gust`.
     """
 
-    def __init__(self, pilot: AxisPilot, pairs: Floats, efforts: Floats | float, speed: float, s: Approaching) -> None:
+    def __init__(
+        self, pilot: AxisPilot, pairs: Floats, efforts: Floats | float, speed: float, gust: float, s: Approaching
+    ) -> None:
         problem, K, self._motions = pilot.policy.controller.problem, pilot.linear_law, pilot.motions
         self._n = n = len(problem.A)
         self._moves, feed, self.dt = pairs[:n], pairs[n:] - K @ pairs[:n], problem.dt
         lengths = first_order_lengths(math.inf, s.gust_height)[:LINEAR_GUSTS]
         self.F = block_diag(problem.A + problem.B @ K, np.diag(np.exp(-self.dt * speed / lengths)))
         self.F[:n, n:], self._G = pilot.by_gust, problem.B @ feed
+        self._fresh, self._settings = gust**2 * (1 - self.F.diagonal()[n:] ** 2), s
         # Only the actuators' part of the controller's cost counts: the motions are the outer loop's to choose.
-        root = (efforts * np.sqrt(problem.weight))[:, None] * (np.arange(len(pairs))[:, None] >= len(self._motions))
-        self._C, self._D = root * np.vstack([np.eye(n), K]), root * np.vstack([0 * self._moves, feed])
+        actuators = slice(len(self._motions), len(pairs))
+        self._C, self._D = np.vstack([np.eye(n), K])[actuators], np.vstack([0 * self._moves, feed])[actuators]
+        self._weights = (efforts**2 * problem.weight)[actuators]
+        self._sizes = (problem.high - problem.low)[actuators] / 2
 
     def row(self, **motions: float) -> Floats:
         """A sum of motions, as a row for the state."""
@@ -72,10 +78,19 @@ class _Closed:
         """
         n, more = self._n, len(F) - self._n
         G, C = np.pad(self._G, ((0, more), (0, 0))), np.pad(self._C, ((0, 0), (0, more)))
-        Q, R, N = C.T @ C + errors.T @ errors, self._D.T @ self._D + np.diag(units**-2), C.T @ self._D
-        P = solve_discrete_are(_FADING * F, _FADING * G, Q, R, s=N)
-        scale = np.linalg.inv(R + G.T @ P @ G)
-        gain = scale @ (G.T @ P @ F + N.T)
+        s, D, weights = self._settings, self._D, self._weights
+        shaken = np.diag(np.pad(self._fresh, (n, more - LINEAR_GUSTS)))
+        # The loop is linear only within the actuators' limits, so one that the gusts would use too much costs more.
+        for _ in range(s.usage_passes):
+            Q, R, N = C.T * weights @ C + errors.T @ errors, D.T * weights @ D + np.diag(units**-2), C.T * weights @ D
+            P = solve_discrete_are(_FADING * F, _FADING * G, Q, R, s=N)
+            scale = np.linalg.inv(R + G.T @ P @ G)
+            gain = scale @ (G.T @ P @ F + N.T)
+            used, spread = C - D @ gain, solve_discrete_lyapunov(_FADING * (F - G @ gain), shaken)
+            excess = ((used @ spread) * used).sum(axis=1) / (s.usage * self._sizes) ** 2
+            if excess.max() <= 1:
+                break
+            weights = weights * np.clip(excess, 1, _MOST_GROWTH) ** 2
         steered, pushed, ahead = F - G @ gain, P @ np.pad(pushes, ((0, more), (0, 0))), []
         for _ in range(math.ceil(preview / self.dt) + 1):
             ahead.append(scale @ G.T @ pushed)
@@ -93,7 +108,7 @@ class _Closed:
         )
 
 
-def height_loop(pilot: AxisPilot, trim: Floats, s: Approaching) -> OuterLoop:
+def height_loop(pilot: AxisPilot, trim: Floats, gust: float, s: Approaching) -> OuterLoop:
     """For an aircraft near the state `trim`. Its inputs lean the set point in pitch and in speed.
 
     Its pushes are a rise of the planned path, and a rise of the headwind.
@@ -104,7 +119,7 @@ def height_loop(pilot: AxisPilot, trim: Floats, s: Approaching) -> OuterLoop:
     efforts = np.where(
         pilot.of_engines & (not pilot.of_engines[len(pilot.state) :].all()), s.thrust_effort, s.pitch_effort
     )
-    closed = _Closed(pilot, leans, efforts, speed, s)
+    closed = _Closed(pilot, leans, efforts, speed, gust, s)
     climb, none = closed.row(pitch=speed, alpha=-speed), closed.row()
     F = np.block([[closed.F, none[:, None]], [closed.over_a_frame(climb), 1.0]])
     errors = np.vstack([none, climb / s.sink_unit, closed.row(speed=1 / s.speed_unit)])
@@ -114,10 +129,10 @@ def height_loop(pilot: AxisPilot, trim: Floats, s: Approaching) -> OuterLoop:
     return closed.regulator(F, errors, units, pushes, s.preview_seconds)
 
 
-def offset_loop(pilot: AxisPilot, trim: Floats, s: Approaching) -> OuterLoop:
+def offset_loop(pilot: AxisPilot, trim: Floats, gust: float, s: Approaching) -> OuterLoop:
     """Its input is the goal for the bank. The sideways velocity changes with the sideslip and with the heading."""
     speed, alpha = trim[[af.SPEED, af.ALPHA]].tolist()
-    closed = _Closed(pilot, pilot.pair_per_goal("bank")[:, None], s.roll_effort, speed, s)
+    closed = _Closed(pilot, pilot.pair_per_goal("bank")[:, None], s.roll_effort, speed, gust, s)
     slip, turn = closed.row(beta=speed), closed.row(r=speed * math.cos(alpha), p=-speed * math.sin(alpha))
     gained = slip @ closed.F - slip + closed.over_a_frame(turn)
     F = np.block([[closed.F, np.zeros((len(slip), 2))], [gained, 1.0, 0.0], [closed.dt * gained / 2, closed.dt, 1.0]])

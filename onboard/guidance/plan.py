@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from intervalq.models.airframe import Airframe
 from intervalq.models.design.bank import Bank
-from intervalq.models.design.tuning import Approaching
+from intervalq.models.design.tuning import Tuning
 from intervalq.onboard.scheduler import Points
 
 
@@ -48,27 +49,29 @@ def _approach_speed(bank: Bank, scenario: int, mass: float) -> float:
     )
 
 
-def _can_reach(bank: Bank, flaps: float, least: dict[float, float], settings: Approaching) -> bool:
-    """Whether at each detent on the way from `flaps`, it can slow to the next one's greatest airspeed."""
-    airframe = bank.airframe
-    detents = airframe.flaps.detents if airframe.flaps else ()
-    return all(
-        settings.flap_factor * least_between(least, before) < settings.placard_share * airframe.placard(after)
-        for before, after in pairwise(detents)
-        if flaps < after <= airframe.flap_angle
-    )
-
-
 def plan_approach(
-    points: Points, scenario: int, mass: float, flaps: float, settings: Approaching
+    points: Points, scenario: int, mass: float, flaps: float, gust: float, tuning: Tuning
 ) -> ApproachPlan | None:
-    """The slowest approach that can be reached from these `flaps`, or None if it trims at no point near the ground."""
-    least, plans = least_airspeeds(points, scenario, mass), []
+    """The slowest approach that can be reached from these `flaps`, in gusts of this deviation.
+
+    It is None if the scenario trims at no point near the ground.
+    """
+    s, least, plans = tuning.approaching, least_airspeeds(points, scenario, mass), []
+
+    def can_reach(airframe: Airframe) -> bool:
+        """Whether at each detent on the way, it can slow to what the next one allows."""
+        return all(
+            s.flap_factor * least_between(least, before) < tuning.commanding.fastest(airframe.placard(after), gust)
+            for before, after in pairwise(airframe.flaps.detents if airframe.flaps else ())
+            if flaps < after <= airframe.flap_angle
+        )
+
     for bank in points.banks:
-        angle = bank.airframe.flap_angle
-        if bank.masses and bank.scenarios[scenario].advice and _can_reach(bank, flaps, least, settings):
-            speed, fastest = _approach_speed(bank, scenario, mass), settings.placard_share * bank.airframe.max_airspeed
-            last_resort = min(settings.last_resort * least[angle], fastest)
+        if bank.masses and bank.scenarios[scenario].advice and can_reach(bank.airframe):
+            angle, fastest = bank.airframe.flap_angle, tuning.commanding.fastest(bank.airframe.max_airspeed, gust)
+            speed = _approach_speed(bank, scenario, mass)
+            speed += min(s.gust_additive * gust, s.most_additive * speed)
+            last_resort = min(s.last_resort * least[angle], fastest)
             plans.append(ApproachPlan(angle, speed if speed <= fastest else last_resort, speed <= fastest))
     # With no margins anywhere, the least flaps leave the most thrust and the most speed to steer with.
     return min(plans, key=lambda plan: (0, plan.airspeed) if plan.margins else (1, plan.flaps), default=None)

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from intervalq.models.arrays import Floats
 from intervalq.models.design.tuning import Approaching
@@ -12,19 +13,23 @@ from intervalq.models.wind import shear
 
 
 class Profile(NamedTuple):
-    """The flare runs from `start` to `end`, from the slope `glide` down to `last`, which meets the ground at `aim`."""
+    """The flare runs from `start` to `end`, from the slope `glide` down to `last`, which meets the ground at `aim`.
+
+    The wing is `wing` above the wheels that follow it.
+    """
 
     glide: float
     last: float
     start: float
     end: float
     aim: float
+    wing: float
 
 
-def new_profile(speed: float, lag: float, s: Approaching) -> Profile:
+def new_profile(speed: float, lag: float, wing: float, s: Approaching) -> Profile:
     """For an approach at this `speed`, by an aircraft whose height takes `lag` seconds to answer."""
     glide, end = math.tan(s.glide), s.touchdown - s.settling * lag * speed
-    return Profile(glide, min(s.sink / speed, glide), end - s.flare * lag * speed, end, s.touchdown)
+    return Profile(glide, min(s.sink / speed, glide), end - s.flare * lag * speed, end, s.touchdown, wing)
 
 
 def joins_at(profile: Profile, height: float) -> float:
@@ -32,7 +37,7 @@ def joins_at(profile: Profile, height: float) -> float:
     return profile.start - (height - height_at(profile, profile.start)[0]) / profile.glide
 
 
-@kernel
+@register_jitable
 def height_at(p: Profile, along: float) -> tuple[float, float]:
     """The height and its slope."""
     curved, straight = min(max(p.end - along, 0.0), p.end - p.start), max(p.start - along, 0.0)
@@ -52,6 +57,6 @@ def foreseen(p: Profile, ahead: Floats, along: float, step: float, per_slope: fl
         lower, flatter = height_at(p, along + (j + 1) * step)
         for i in range(len(total)):
             total[i] += by_path[j, i] * per_slope * (flatter - slope)
-            total[i] += by_wind[j, i] * headwind * (shear(lower) - shear(height))
+            total[i] += by_wind[j, i] * headwind * (shear(lower + p.wing) - shear(height + p.wing))
         height, slope = lower, flatter
     return total

@@ -11,6 +11,8 @@ from intervalq.models.design.bank import Bank, choose_bank
 from intervalq.models.errors import InputError, suggest
 from intervalq.models.failures import Failure
 from intervalq.models.files.units import KNOT
+from intervalq.models.wind import FORWARD_GUST
+from intervalq.simulation.plant.turbulence import strengths
 from intervalq.simulation.trial import SECONDS_AFTER_FAILURE, Strike, Trial, landing, turns
 
 SPEED_SPREAD = 0.05  # About a lone condition,
@@ -21,7 +23,8 @@ MASS_SPREAD = 0.15
 LATEST = 0.2  # The most latency beyond the declared one, s. It is at most a frame.
 BURN = 0.04 / 3600  # Of the mass: 10 t an hour for the 747.
 HEADWINDS, CROSSWIND = (-10 * KNOT, 25 * KNOT), 15 * KNOT  # FAA AC 20-57A.
-START_FACTOR, START_SHARE = 1.25, 0.92  # A flight starts between these multiples of its least and greatest airspeeds.
+START_FACTOR, START_SHARE = 1.25, 0.92  # A flight starts between these multiples of its least and greatest airspeeds,
+START_GUSTS = 4.5  # and so many deviations of the gusts below the greatest.
 MODEL_ERROR = 0.05
 
 
@@ -112,5 +115,8 @@ def _spread(trial: Trial, bank: Bank) -> Trial:
     mass = trial.mass or airframe.mass * (1 + MASS_SPREAD * heavier)
     airspeed = speed / true_per_equivalent(altitude) * (1 + (SCHEDULE_SPEED_SPREAD if wide else SPEED_SPREAD) * faster)
     slowest = START_FACTOR * advice.min_airspeed * math.sqrt(mass / airframe.mass)
-    fastest = START_SHARE * airframe.fastest(altitude + height) / true_per_equivalent(altitude + height)
+    greatest, gust = airframe.fastest(altitude + height), strengths(trial.gust_sigma, airframe.span, altitude + height)
+    fastest = min(START_SHARE * greatest, greatest - START_GUSTS * gust[FORWARD_GUST]) / true_per_equivalent(
+        altitude + height
+    )
     return replace(trial, height=height, mass=mass, airspeed=min(max(airspeed, slowest), fastest))

@@ -10,7 +10,7 @@ import numpy as np
 from intervalq.identification.measurement import Measurement
 from intervalq.models import airframe as af
 from intervalq.models.actuators import drive, settled
-from intervalq.models.airframe import Airframe, Gear
+from intervalq.models.airframe import Airframe
 from intervalq.models.arrays import Floats
 from intervalq.models.atmosphere import CEILING, true_per_equivalent
 from intervalq.models.body import Body
@@ -97,8 +97,8 @@ class TablePlant:
         self.actuators = settled(usual, self.commands, bank.dt)._replace(limits=self._aeroplane.limits)
         self._dt, self._surfaces, self._trial, self._levers = bank.dt, usual.surface_count, trial, self.setting
         self._air = Turbulence(trial.gust_sigma, usual.span, trial.random("gusts"))
-        self._wind, self._truth = shear(altitude), np.zeros(len(TRUTH))
-        self._air.blow(altitude, speed, 0.0)
+        self._wind, self._truth = shear(altitude + usual.gear.height), np.zeros(len(TRUTH))
+        self._air.blow(altitude + usual.gear.height, speed, 0.0)
         self._aeroplane.place(altitude, speed, self.setting)
         self._advance(self.commands, 0.0)
 
@@ -119,9 +119,10 @@ class TablePlant:
         self.setting = Setting(flaps, gear, altitude)
         self._aeroplane.place(altitude, speed, self.setting)
         self._aeroplane.body.extra["loading"] = 1 - self._trial.burn * time
-        self._air.blow(altitude, speed, self._dt)
+        wing = altitude + self.airframe.gear.height
+        self._air.blow(wing, speed, self._dt)
         if self._trial.headwind or self._trial.crosswind:
-            self._meet_wind(shear(altitude))
+            self._meet_wind(shear(wing))
         self._advance(commands, self._dt)
 
     def _meet_wind(self, strength: float) -> None:
@@ -141,7 +142,12 @@ def _erred(airframe: Airframe, trial: Trial) -> Airframe:
     random, gear = trial.random("derivatives"), airframe.gear
     errors = trial.model_error * random.uniform(-1, 1, airframe.table.shape[1:])
     drag, lift, pitching = (1 + trial.model_error * random.uniform(-1, 1, 3)).tolist()
-    gear = Gear(drag * gear.drag, gear.seconds, lift * gear.ground_lift, pitching * gear.ground_pitching)
+    gear = replace(
+        gear,
+        drag=drag * gear.drag,
+        ground_lift=lift * gear.ground_lift,
+        ground_pitching=pitching * gear.ground_pitching,
+    )
     return replace(with_derivative_errors(airframe, errors), gear=gear)
 
 

@@ -46,7 +46,10 @@ class JSBSimPlant(TablePlant):
         assert aircraft.function
         # A new JSBSim for each flight, as a reset leaves state behind.
         self._simulator, self._function = Simulator(model), aircraft.function
-        self._healthy, self._first_wind = Aeroplane(bank.aircraft), shear(starting_point(bank, trial)[0])
+        self._healthy, self._first_wind = (
+            Aeroplane(bank.aircraft),
+            shear(starting_point(bank, trial)[0] + bank.airframe.gear.height),
+        )
         self._read, self._sizes = self._simulator.nodes(*_READ), np.array(list(_READ.values()))
         winds = (f"atmosphere/gust-{direction}-fps" for direction in ("north", "east", "down"))
         self._written = [*self._simulator.damage, *self._simulator.nodes(*winds)]
