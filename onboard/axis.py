@@ -113,7 +113,7 @@ class AxisPilot:
         self.policy.reset()
         self._monitor.reset()
         self._memory[:], self.lean[:] = 0, 0
-        self._course["fresh"], self.strayed, self.inverted = True, False, False
+        self._course["fresh"], self.strayed, self.inverted, self._lag = True, False, False, 0.0
 
     def step(self, belief: Belief, goals: Goals, probe: Probe, covered: bool, commands: Floats) -> set[Status]:
         """Add this axis's part to `commands`, and return the reasons why the step is not certified.
@@ -122,13 +122,16 @@ class AxisPilot:
         """
         c, wiring, steady, policy = self._course, self._wiring, self._steady, self.policy
         course.propose(c, wiring, steady, belief, goals, probe)
-        if covered:
-            # The set point moves only as fast as keeps the nominal state in the certified set.
-            share = policy.shift(self._move)
-        else:
+        # The set point moves only as fast as keeps the nominal state in the certified set, but is not held for long.
+        share = policy.shift(self._move) if covered else 1.0
+        self._lag = self._lag + (1 - share) * wiring.dt if share < 1 else 0.0
+        if late := self._lag > self._steering.most_lag:
             share = 1.0
+        if late or not covered:
             policy.release()
         reasons = set(compress(_ASSUMPTIONS, course.accept(c, wiring, steady, belief.x, belief.deviations, share)))
+        if late:
+            reasons.add(Status.SET_POINT)
         if goals.trade or Status.SET_POINT in reasons:
             # The tube is for set points in its range. Beyond that, its switching between laws would only jolt.
             action, inside = policy.plan(self.state - goals.trade * self.lean), False

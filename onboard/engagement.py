@@ -22,7 +22,7 @@ from intervalq.models.wind import FORWARD_GUST
 from intervalq.onboard.events import Announcer, Cause
 from intervalq.onboard.guidance import Guidance
 from intervalq.onboard.guidance.plan import ApproachPlan, plan_approach
-from intervalq.onboard.guidance.situation import Orders, Situation
+from intervalq.onboard.guidance.situation import Orders, Situation, within
 from intervalq.onboard.laws import ControlLaw, Laws
 from intervalq.onboard.observer import Observer
 from intervalq.onboard.probe import Probe, finish, new_probe
@@ -160,10 +160,10 @@ class Engagement:
 
     def _fly(self, known: Belief, goals: Goals) -> set[Status]:
         """Set `action`, and return the controllers' reasons against certifying it."""
-        law, warn, steering, (phase, turn, level) = self._law, self.announcer.warn, self._tuning.steering, self._probe
-        wanted, most = 1.0 if self.observer.identifying else steering.resting_probe, 1 / steering.probe_frames
-        self._probe = probe = Probe(phase, turn, level + min(max(wanted - level, -most), most))
-        reasons = {Status.SET_POINT} if law.datum.follow(law.pilots[LONGITUDINAL].point, self.bank.dt) else set()
+        law, warn, probe = self._law, self.announcer.warn, self._next_probe(goals)
+        reasons = {Status.GUST} if probe.level > 1 else set()
+        if law.datum.follow(law.pilots[LONGITUDINAL].point, self.bank.dt):
+            reasons.add(Status.SET_POINT)
         commands = law.datum.commands.copy()
         for name, pilot in law.pilots.items():
             reasons |= pilot.step(known, goals, probe, self._covered, commands)
@@ -178,6 +178,15 @@ class Engagement:
         finish(commands, probe, law.idle_probe, known.actuators, self.bank.dt)
         self.action = commands
         return reasons
+
+    def _next_probe(self, goals: Goals) -> Probe:
+        """Rough air hides a weak surface, so the probe grows with it, except on the glide path."""
+        s, (phase, turn, level) = self._tuning.steering, self._probe
+        rougher = self._gust / max(s.rough_from * self.bank.assumptions.gust_sigma, self._tuning.doubts.calmest)
+        wanted = 1.0 if self.observer.identifying else s.resting_probe
+        wanted *= 1.0 if goals.trade else min(max(rougher**2, 1.0), s.roughest_probe)
+        self._probe = Probe(phase, turn, level + within(wanted - level, 1 / s.probe_frames))
+        return self._probe
 
     def _hand_over(self) -> None:
         self.scenario, trim = self.bank.scenarios[self.selected], self.bank.trim.state

@@ -7,7 +7,7 @@ figures. All were chosen on simulated flights. A *distance* is minus twice a log
 import math
 from typing import NamedTuple
 
-LONGEST_LATENCY = 0.8  # Of the sensors and the commands together, s.
+LONGEST_LATENCY = 1.0  # Of the sensors and the commands together, s.
 
 
 class Doubts(NamedTuple):
@@ -119,8 +119,8 @@ class Selecting(NamedTuple):
     unknown_seconds: float = 2.0  # if it lasts this long.
     restless: float = 3.5  # After more switches than this, each of which is forgotten
     forgetting: float = 30.0  # in this many seconds, it goes by each model's standing:
-    standing_seconds: float = 6.0  # the mean over this time of how far that is behind the nearest,
-    furthest_behind: float = 60.0  # counted up to this.
+    standing_seconds: float = 12.0  # the mean over this time of how far that is behind the nearest,
+    furthest_behind: float = 3000.0  # counted up to this.
     unmeasured: float = 3.0  # The deviation of a parameter that `select` is not given, in sizes of a failure.
 
 
@@ -155,8 +155,11 @@ class Steering(NamedTuple):
     """How set points and probes are flown."""
 
     smoothing_frames: float = 2.5  # The time constant of the offset that the set point allows for.
+    most_lag: float = 1.5  # The certificate may hold a set point back by so many seconds, and then gives way.
     first_passes: int = 3  # A controller that takes over solves for its set point so many times.
     resting_probe: float = 0.5  # The probe's level, as a share of its level after an alarm.
+    rough_from: float = 1.5  # In gusts over this multiple of the design's, it grows with them,
+    roughest_probe: float = 2.0  # by up to this factor. No such step is certified.
     probe_frames: float = 5.0  # It takes this long to go from nothing to its full level.
     stretch_from: float = 0.7  # Past this share of its limit, a best effort's differential thrust
     stretch: float = 2.0  # grows by this much more.
