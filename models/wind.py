@@ -51,12 +51,17 @@ def scale_lengths(height: float) -> tuple[float, float]:
 
 def gust_sigmas(level: Level, height: float) -> tuple[float, float]:
     """The deviations of the level gusts, and of the vertical one."""
-    _, factor, aloft = _near_ground(height)
+    *_, aloft = _near_ground(height)
     high, low = (
         aloft * float(np.interp(max(height, GROUND_LAYER), _ALTITUDES, level.sigmas)),
         (1 - aloft) * 0.1 * level.wind,
     )
-    return high + low / factor**0.4, high + low
+    return high + low * level_share(height), high + low
+
+
+def level_share(height: float) -> float:
+    """The level gusts' deviation for each unit of the vertical one's."""
+    return _near_ground(height)[1] ** -0.4
 
 
 def rolling_length(span: float) -> float:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -50,9 +50,12 @@ class Autopilot:
     """Flies an aircraft from its sensors alone, with the controllers of a database.
 
     A flight starts at `condition`, or without one at the nearest to its first measurement, and moves over that
-    condition's schedule. Everything is loaded, checked and compiled here, and nothing in `step`. A simulation may
-    turn `preload` off, to load each controller only when it is first flown. `dt` is the caller's frame time, and is
-    refused if it is not the database's.
+    condition's schedule. `step` compiles nothing and reads no file. `dt` is the caller's frame time, and is refused if
+    it is not the database's.
+
+    `prepare` says which controllers are checked and made ready here. With "start" they are all those of the starting
+    condition, and the healthy ones of every other. Any other pair is made from memory, by the step that first needs
+    it. With "all" no step has that work. With "none", which suits a simulation, each is read from the disk in flight.
     """
 
     def __init__(
@@ -62,8 +65,11 @@ class Autopilot:
         *,
         dt: float | None = None,
         tuning: Tuning = DEFAULT_TUNING,
-        preload: bool = True,
+        prepare: Literal["start", "all", "none"] = "start",
     ) -> None:
+        if prepare not in ("start", "all", "none"):
+            raise InputError(f'prepare is "{prepare}". Give "start", "all" or "none".')
+        database = database.in_memory() if prepare == "start" else database
         self.bank, self._tuning = choose_bank(database.banks, condition), tuning
         self.dt, self.effectors = self.bank.dt, self.bank.airframe.effector_names
         if dt is not None and not math.isclose(dt, self.dt):
@@ -72,7 +78,7 @@ class Autopilot:
         self._ready: dict[str, Ready] = {}
         for bank in self._starts:
             if bank.name not in self._ready:
-                ready = _make_ready(database, bank, tuning, preload)
+                ready = _make_ready(database, bank, tuning, prepare)
                 self._ready |= {point.name: ready for point in ready.points.banks}
         self._rehearse()
 
@@ -229,9 +235,11 @@ class Autopilot:
         return values
 
     def _engage(self, first: Readings) -> Engagement:
+        where = [af.SPEED, af.ALTITUDE]
+
         def away(bank: Bank) -> float:
             flaps = 0.0 if first.flaps is None else abs(first.flaps - bank.airframe.flap_angle) / FLAP_REACH
-            return flaps + remoteness(*first.z[[af.SPEED, af.ALTITUDE]], *bank.trim.state[[af.SPEED, af.ALTITUDE]])
+            return flaps + remoteness(*first.z[where].tolist(), *bank.trim.state[where].tolist())
 
         self.bank = bank = min((each for each in self._choices if self._held in (None, *each.names)), key=away)
         action, ready = np.array(bank.trim.commands) if self._start is None else self._start, self._ready[bank.name]
@@ -243,7 +251,7 @@ class Autopilot:
     def _rehearse(self) -> None:
         """Run every path once, so that no kernel is compiled or read from disk in flight."""
         self.reset()
-        level = Measurement(*self.bank.trim.state, heading=0.0)
+        level = Measurement(*self.bank.trim.state)._replace(heading=0.0)
         for runway in None, None, 0.0:
             self.step(level, runway=runway, position=Position(-1e6, 0.0, level.altitude))
         self.reset()
@@ -253,9 +261,11 @@ def _is_fixed(position: Position | None, z: Floats) -> bool:
     return position is not None and math.isfinite(sum(position) + Measurement(*z).heading)
 
 
-def _make_ready(database: Database, bank: Bank, tuning: Tuning, preload: bool) -> Ready:
+def _make_ready(database: Database, bank: Bank, tuning: Tuning, prepare: str) -> Ready:
     banks = schedule_of(database.banks, bank)
     laws, mass = tuple(Laws(point, database, tuning) for point in banks), banks[0].airframe.mass
-    for each in laws if preload else ():
-        each.make_all()
+    for point, each in zip(banks, laws, strict=True):
+        if prepare != "none":
+            each.make(len(point.scenarios) if prepare == "all" or point is bank else 1)
+            each.in_flight = True
     return Ready(Points(banks), laws, Aeroplane([airframe.with_mass(mass) for airframe in banks[0].aircraft]), mass)

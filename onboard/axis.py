@@ -47,6 +47,7 @@ class AxisPilot:
         axis, problem, self._steering = scenario.axes[name], controller.problem, tuning.steering
         self.motions, self._outputs = AXES[name]
         self.policy, self.linear_law = Policy(controller), controller.quadratic.K
+        self.by_thrust = not (axis.orders == 1).any()
         self.by_gust = acceleration_matrix(axis, problem) @ axis.G
         self._names = [problem.states.names[slot] for slot in axis.slots[:-1]]
         self._steady = steady_states(name, axis, scenario.trim, problem)
@@ -73,7 +74,7 @@ class AxisPilot:
             dt=bank.dt,
             smoothing_frames=tuning.steering.smoothing_frames,
             first_passes=tuning.steering.first_passes,
-            can_trade=bool((axis.orders == 1).any()),
+            can_trade=not self.by_thrust,
         )
         self._memory = np.zeros(1, course.COURSE)
         self._course, states = self._memory[0], len(problem.A)

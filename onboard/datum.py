@@ -32,7 +32,7 @@ class Datum:
         first = axis.slots[axis.motions : -1]
         (low, high), rows, patterns = airframe.travel, [], []
         steers = scenario.axes[LATERAL].orders[-1] > 1 or not (axis.orders == 1).any()
-        used = np.vstack([each.patterns for each in scenario.axes.values()]).any(axis=0)
+        used = scenario.used
         pitching = airframe.derivatives(airframe.alpha)[af.PITCHING, af.BY_SURFACE :]
         for j, (pattern, slot) in enumerate(zip(axis.patterns, first, strict=True)):
             ends, entry, served = (problem.states.low[slot], problem.states.high[slot]), axis.motions + j, pattern != 0

@@ -221,6 +221,8 @@ class Engagement:
             announcer.say(cause, self.scenario.name, scenario=self.scenario, lead=selector.won_by, plan=self.plan)
         if selector.unknown:
             announcer.warn(Cause.NO_MODEL)
+        if self._law.refused:
+            announcer.warn(Cause.REFUSED, self.scenario.name, why=self._law.refused)
         if selector.unknown or self._law.borrowed:
             reasons.add(Status.UNKNOWN)
         for name, health in zip(SENSORS, observer.filter.health.tolist(), strict=True):

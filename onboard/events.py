@@ -33,6 +33,7 @@ class Cause(Enum):
     STRAYED = auto()
     NO_MODEL = auto()
     NO_BOUNDS = auto()
+    REFUSED = auto()
     MISSING = auto()
     FROZEN = auto()
     DISAGREES = auto()
@@ -116,6 +117,7 @@ _WORDING: dict[Cause, tuple[Kind, str | Callable[[Event], str]]] = {
     ),
     Cause.STRAYED: (Kind.RESIDUAL, "The {} motion has left its model by more than the bound."),
     Cause.NO_MODEL: (Kind.UNKNOWN, "The aircraft is near no stored model."),
+    Cause.REFUSED: (Kind.UNKNOWN, "The healthy controllers fly in place of those of {}. {why}"),
     Cause.NO_BOUNDS: (Kind.UNKNOWN, "the step is not finite, or lies where the controller has no bounds"),
     Cause.MISSING: (Kind.SENSOR, "The {} sensor gives no reading, and is not being used."),
     Cause.FROZEN: (Kind.SENSOR, "The {} sensor is frozen, and is not being used."),

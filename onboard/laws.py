@@ -26,7 +26,8 @@ class ControlLaw:
     """The axes of one scenario, about a trim at the true `speed` and the equivalent `airspeed`.
 
     `idle_probe` is the probe of each surface that no axis uses: only by moving it can the filter find that it works
-    after all. A scenario with no controllers of its own has `borrowed` the nearest one's.
+    after all. A scenario with no controllers of its own has `borrowed` the nearest one's. If its own were
+    `refused`, that says why.
     """
 
     pilots: dict[str, AxisPilot]
@@ -38,6 +39,7 @@ class ControlLaw:
     idle_probe: Floats
     stall: StallPilot | None
     borrowed: bool = False
+    refused: str = ""
 
     def engage(self) -> None:
         """Take over from another law at the next step."""
@@ -54,11 +56,15 @@ class ControlLaw:
 
 
 class Laws:
-    """The law of each scenario of a bank, by the scenario's number. Each is made when it is first asked for."""
+    """The law of each scenario of a bank, by the scenario's number. Each is made when it is first asked for.
+
+    Controllers that fail their checks are refused, or once the bank is `in_flight` are replaced by the healthy ones.
+    """
 
     def __init__(self, bank: Bank, database: Database, tuning: Tuning) -> None:
         self._bank, self._database, self._tuning = bank, database, tuning
         self._refuse(own_faults(bank, database.banks))
+        self.in_flight = False
         self._made: dict[int, ControlLaw] = {}
         self._own = [i for i, scenario in enumerate(bank.scenarios) if self._has_controllers(scenario)]
         if 0 not in self._own:
@@ -66,11 +72,17 @@ class Laws:
 
     def __getitem__(self, index: int) -> ControlLaw:
         if index not in self._made:
-            self._made[index] = self._own_law(index) if index in self._own else self._borrowed(index)
+            try:
+                self._made[index] = self._own_law(index) if index in self._own else self._borrowed(index)
+            except InputError as error:
+                if not self.in_flight:
+                    raise
+                self._made[index] = replace(self[0], borrowed=True, refused=str(error))
         return self._made[index]
 
-    def make_all(self) -> None:
-        for index in range(len(self._bank.scenarios)):
+    def make(self, count: int) -> None:
+        """Make the first `count` laws now."""
+        for index in range(count):
             self[index]
 
     def _has_controllers(self, scenario: Scenario) -> bool:
@@ -92,7 +104,6 @@ class Laws:
         self._refuse(scenario_faults(bank, index, {axis: problem_of(each) for axis, each in found.items()}))
         controllers = {axis: each for axis, each in found.items() if isinstance(each, LinearController)}
         speed, altitude = scenario.trim.state[[af.SPEED, af.ALTITUDE]].tolist()
-        used = np.vstack([axis.patterns for axis in scenario.axes.values()]).any(axis=0)
         pitch, stall = controllers[LONGITUDINAL].problem, self._stall_controller(scenario)
         highest_alpha = float(scenario.trim.state[af.ALPHA] + pitch.states.high[pitch.states.names.index("alpha")])
         datum = Datum(damage(bank.airframe, scenario.failure), scenario, pitch, steering)
@@ -106,7 +117,7 @@ class Laws:
             speed=speed,
             airspeed=speed / true_per_equivalent(altitude),
             advice=scenario.advice,
-            idle_probe=np.where(used, 0.0, bank.assumptions.probe),
+            idle_probe=np.where(scenario.used, 0.0, bank.assumptions.probe),
             stall=StallPilot(stall, bank.airframe, highest_alpha, steering.recovered, bank.dt) if stall else None,
         )
 

@@ -197,5 +197,5 @@ def simulate(
     elif turning:
         trial = replace(trial, banks=turns(trial.random("turns"), at + seconds))
     return fly(
-        Autopilot(database, bank.name, preload=False), trial, "switching" if switching else "no-switching", plant
+        Autopilot(database, bank.name, prepare="none"), trial, "switching" if switching else "no-switching", plant
     )

@@ -42,7 +42,7 @@ class Margins:
 def margins(database: Database, condition: str | None = None, seed: int = 1) -> list[Margins]:
     """The margins of each scenario that has controllers of its own."""
     bank = choose_bank(database.banks, condition)
-    autopilot, found = Autopilot(database, bank.name, preload=False), []
+    autopilot, found = Autopilot(database, bank.name, prepare="none"), []
     laws = Laws(bank, database, DEFAULT_TUNING)
     for index in range(len(bank.scenarios)):
         if not (law := laws[index]).borrowed:

@@ -159,6 +159,14 @@ class Database:
                     writer.copy(section, name, name, section.entries[name])
         return type(self)(stream, self.path)
 
+    def in_memory(self) -> Self:
+        """A copy that never reads the disk."""
+        return type(self)(self._bytes(), self.path)
+
+    def _bytes(self) -> io.BytesIO:
+        self._file.stream.seek(0)
+        return io.BytesIO(self._file.stream.read())
+
     def close(self) -> None:
         """Release the file. What has been loaded stays usable."""
         self._file.close()
@@ -171,8 +179,7 @@ class Database:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker may not see our file system, so it is sent the bytes.
-        self._file.stream.seek(0)
-        return type(self), (io.BytesIO(self._file.stream.read()), self.path)
+        return type(self), (self._bytes(), self.path)
 
 
 def existing(path: Path) -> Database | None:

@@ -20,7 +20,7 @@ from intervalq.identification.online.trail import Trail, extend, new_trail, stre
 from intervalq.models import airframe as af
 from intervalq.models import wind
 from intervalq.models.actuators import Actuators, drive, settled
-from intervalq.models.arrays import Floats, joined
+from intervalq.models.arrays import Floats, fields, joined
 from intervalq.models.derivatives import COEFFICIENTS
 from intervalq.models.design.bank import Bank
 from intervalq.models.design.filter_model import (
@@ -108,6 +108,7 @@ class AircraftFilter(ExtendedKalmanFilter):
             positions=trail.positions,
             gust_variance=process.gust_variance,
             fits=new_fits(tuning.doubts),
+            air=np.ones(1, fields("level_share", "rolling_share")),
             drifts=process.drifts,
             tests=tests,
             errors=errors,
@@ -117,6 +118,7 @@ class AircraftFilter(ExtendedKalmanFilter):
         self.trail, self.path = Trail(kept["ages"], kept["positions"]), actuators.path.copy()
         self.process = process._replace(gust_variance=kept["gust_variance"], drifts=kept["drifts"])
         self.sight, self.cusums = sight._replace(sigma=kept["sigma"]), cusum.Cusums(kept["tests"], kept["errors"])
+        self._air = kept["air"][0]
         self.F, self.Q, self.H, self.health = process.F, process.Q, sight.H, self._sensors["health"]
         self._history: deque[_Past] = deque(maxlen=tuning.surprises.rewind_frames)
         self._innovation, self._used, self._nothing = np.zeros((3, self.dim_z))
@@ -160,10 +162,17 @@ class AircraftFilter(ExtendedKalmanFilter):
         self.P_prior, self.evidence, self.discarded = self.P.copy(), 0.0, True
 
     def _meet_air(self, height: float) -> float:
-        """Take the turbulence's scales at this height, and return the standard's share for the rolling gust."""
-        span, self._height, height = self.bank.airframe.span, height, height + self.bank.airframe.gear.height
-        share = wind.rolling_share(span, wind.scale_lengths(height)[1])
-        self.process.gust_lengths[:] = wind.first_order_lengths(span, height)
+        """Take the turbulence's scales at this height, and return the standard's share for the rolling gust.
+
+        Towards the ground the level and the rolling gusts grow faster than their variances could be fitted.
+        """
+        airframe, air, variance = self.bank.airframe, self._air, self.process.gust_variance
+        self._height, wing = height, height + airframe.gear.height
+        level, share = wind.level_share(wing), wind.rolling_share(airframe.span, wind.scale_lengths(wing)[1])
+        variance[:DOWN_GUST] *= (level / air["level_share"]) ** 2
+        variance[ROLLING_GUST] *= (share / air["rolling_share"]) ** 2
+        air["level_share"], air["rolling_share"] = level, share
+        self.process.gust_lengths[:] = wind.first_order_lengths(airframe.span, wing)
         allow_rolling(self._fits, self.tuning.doubts, share)
         return share
 

@@ -23,7 +23,8 @@ class Trail(NamedTuple):
 
 def new_trail(commands: Floats, dt: float) -> Trail:
     """The trail of effectors that have long held `commands`."""
-    ages = dt / HALF_STEPS * np.arange(HALF_STEPS * (math.ceil(LONGEST_LATENCY / dt) + 2) + 1)
+    frames = math.ceil(LONGEST_LATENCY / dt) + 2
+    ages = np.linspace(0.0, frames * dt, frames * HALF_STEPS + 1, dtype=np.float64)
     return Trail(ages, np.tile(commands, (len(ages), 1)))
 
 

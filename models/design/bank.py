@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from intervalq.models.airframe import STATE_NAMES, Airframe
-from intervalq.models.arrays import Floats, Integers
+from intervalq.models.arrays import Flags, Floats, Integers
 from intervalq.models.errors import InputError
 from intervalq.models.failures import Failure
 
@@ -129,6 +129,11 @@ class Scenario:
     @property
     def name(self) -> str:
         return self.failure.name
+
+    @property
+    def used(self) -> Flags:
+        """Which effectors some axis steers with."""
+        return np.abs(np.vstack([axis.patterns for axis in self.axes.values()])).sum(axis=0) > 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -42,7 +42,11 @@ class Guidance:
         wanted = landing.follow(now, orders.runway)
         self.levers, s = landing.levers, self._tuning.approaching
         self._take_up_speed(min(max(wanted.airspeed, self._slowest(now)), self._fastest(now)), s.speed_rate, now)
-        self._take_up_bank(0.0 if now.stalled else within(wanted.bank, self._most_bank(now)), s.bank_rate, now)
+        self._take_up_bank(
+            0.0 if now.stalled else within(wanted.bank, self._most_bank(now)),
+            s.final_bank_rate if wanted.precise else s.bank_rate,
+            now,
+        )
         if wanted.precise:
             self.path = wanted.path
         else:

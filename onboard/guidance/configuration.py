@@ -19,12 +19,15 @@ class Configurer:
             now.gust,
         )
         self._scenario, self._mass, self._planned_gust = -1, math.nan, math.nan
+        self._announced, self._waited = math.nan, 0.0
         self._airframe, self._descent_airspeed = now.points.banks[0].airframe, now.airspeed
 
     def replan(self, now: Situation, settled: bool) -> None:
         """Plan again for another model. Until the approach is `settled`, do so for another mass or weather too."""
         s = self._settings
-        self.gust = max(now.gust, self.gust * math.exp(-now.interval / s.weather_seconds))
+        self._waited += now.interval
+        remembered = self.gust * math.exp(-now.interval / s.weather_seconds)
+        self.gust = max(now.gust, remembered) if self._waited > s.first_plan_seconds else now.gust
         alike = abs(now.mass / self._mass - 1) < s.replan_mass and abs(self.gust - self._planned_gust) < s.replan_gust
         if now.scenario == self._scenario and (alike or settled):
             return
@@ -32,8 +35,6 @@ class Configurer:
         self._least = least_airspeeds(now.points, scenario, now.mass) or {now.setting.flaps: now.least_airspeed}
         plan = plan_approach(now.points, scenario, now.mass, now.setting.flaps, self.gust, self._tuning)
         plan = plan or ApproachPlan(now.setting.flaps, now.law.airspeed, False)
-        if now.scenario != self._scenario or plan.flaps != self.plan.flaps:
-            self._announcer.say(Cause.PLAN, plan=plan)
         self._scenario, self._mass, self._planned_gust, self.plan = now.scenario, now.mass, self.gust, plan
 
     def descent_airspeed(self, now: Situation) -> float:
@@ -44,6 +45,11 @@ class Configurer:
     def configure(self, now: Situation) -> float:
         """Move the flaps' lever by a detent if it is time, and return the airspeed to fly."""
         s, plan, airframe, flaps = self._settings, self.plan, self._airframe, self.flaps
+        if plan.flaps != self._announced and self._waited > s.first_plan_seconds:
+            self._announced = plan.flaps
+            self._announcer.say(Cause.PLAN, plan=plan)
+        if self._waited <= s.first_plan_seconds:
+            return self.descent_airspeed(now)
         if airframe.flaps is None:
             return plan.airspeed
         more = min((detent for detent in airframe.flaps.detents if detent > flaps), default=flaps)

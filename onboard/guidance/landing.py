@@ -8,16 +8,17 @@ import numpy as np
 
 from intervalq.models.airframe import GRAVITY
 from intervalq.models.arrays import Floats
+from intervalq.models.atmosphere import SEA_LEVEL_DENSITY
 from intervalq.models.design.bank import LATERAL, LONGITUDINAL
 from intervalq.models.design.filter_model import GUSTS
 from intervalq.models.design.tuning import Tuning
-from intervalq.models.envelope import Setting
+from intervalq.models.envelope import GROUND_FADING, Setting
 from intervalq.models.wind import LINEAR_GUSTS, shear
 from intervalq.onboard.events import Announcer, Cause
 from intervalq.onboard.guidance.configuration import Configurer
 from intervalq.onboard.guidance.navigation import Navigator
 from intervalq.onboard.guidance.outer import OuterLoop, height_loop, offset_loop
-from intervalq.onboard.guidance.profile import foreseen, height_at, joins_at, new_profile
+from intervalq.onboard.guidance.profile import Pushes, foreseen, height_at, joins_at, new_profile
 from intervalq.onboard.guidance.situation import Situation, within
 from intervalq.onboard.laws import ControlLaw
 
@@ -54,34 +55,43 @@ class Landing:
     def __init__(self, tuning: Tuning, announcer: Announcer, dt: float, now: Situation, runway: float) -> None:
         self._settings, self._hold_seconds = tuning.approaching, tuning.commanding.hold_seconds
         self._announcer, self._dt, self._wing = announcer, dt, now.points.banks[0].airframe.gear.height
+        self._fading = GROUND_FADING * now.points.banks[0].airframe.span
         self._navigator = Navigator(self._settings.navigation_rate, now, runway)
         self._configurer = Configurer(tuning, announcer, now)
         self.levers, self.leg, self._side = Setting(now.setting.flaps, round(now.setting.gear)), Leg.INBOUND, 1.0
         self._loops: dict[tuple[ControlLaw, bool], _Loops] = {}
-        self._leans, self._headwind = np.zeros(2), 0.0
+        self._leans, self._headwind, self._bias, self._path, self._joined = np.zeros(2), 0.0, 0.0, 0.0, 0.0
 
     def follow(self, now: Situation, runway: float) -> Wanted:
         s, configurer = self._settings, self._configurer
-        (along, right, height), (forward, drift, _) = self._navigator.follow(now, runway)
+        (along, right, height), (forward, drift, rising) = self._navigator.follow(now, runway)
         self._take_stock(
             now, height, (now.speed * math.cos(now.heading - runway) - forward) / shear(height + self._wing)
         )
         turning = math.tan(max(min(s.turning_bank, now.law.advice.max_bank), s.ground_bank))
         radius, to_gate = s.turn_margin * (forward**2 + drift**2) / (GRAVITY * turning), self._gate - along
-        descent = s.gate + math.tan(s.descent) * math.hypot(max(to_gate, 0.0), right)
-        self._choose_leg(to_gate, right, height - s.gate - to_gate * self._profile.glide, height, radius)
+        descent = self._gate_height + math.tan(s.descent) * math.hypot(max(to_gate, 0.0), right)
+        self._choose_leg(to_gate, right, height - self._gate_height - to_gate * self._profile.glide, height, radius)
         bank = self._bank(now, to_gate, right, math.atan2(drift, forward), radius, height)
 
         airspeed = configurer.configure(now) if height < s.flap_height else configurer.descent_airspeed(now)
         lower = height < s.gear_height or (self.leg is Leg.INBOUND and height - descent > s.too_high)
         self.levers = Setting(configurer.flaps, max(self.levers.gear, float(lower)))
         if self.leg is Leg.FINAL:
-            return Wanted(airspeed, self._glide_path(now, along, height, forward), bank, True)
-        # It never climbs to meet the descent, unless it is below the gate's height.
-        climb = to_level = (s.gate - height) / self._hold_seconds
-        if self.leg is Leg.INBOUND and height > s.gate:
-            climb = min(max((descent - height) / self._hold_seconds - forward * math.tan(s.descent), to_level), 0.0)
-        return Wanted(airspeed, within(climb / now.speed, s.steepest), bank, False)
+            path, climb = self._glide_path(now, along, height, forward)
+        else:
+            # It never climbs to meet the descent, unless it is below the gate's height.
+            climb = to_level = (self._gate_height - height) / self._hold_seconds
+            if self.leg is Leg.INBOUND and height > self._gate_height:
+                climb = min(max((descent - height) / self._hold_seconds - forward * math.tan(s.descent), to_level), 0.0)
+            path = self._path = within(climb / now.speed, s.steepest)
+            climb = (now.law.pilots[LONGITUDINAL].reached("path") - self._bias) * now.speed
+        if height > s.bank_height:
+            self._bias = within(
+                self._bias + (climb - rising) / now.speed * now.interval / (s.bias_lags * self._loop.height.lag),
+                s.most_bias,
+            )
+        return Wanted(airspeed, path + self._bias, bank, self.leg is Leg.FINAL)
 
     def _take_stock(self, now: Situation, height: float, headwind: float) -> None:
         """Bring the plan, the wind, the outer loops and the profile up to date. Those stay as they are near the ground."""
@@ -94,22 +104,36 @@ class Landing:
         if (law, final) not in self._loops:
             gust, trim = max(self._configurer.gust, s.least_gust), law.trim.state
             self._loops[law, final] = _Loops(
-                height_loop(law.pilots[LONGITUDINAL], trim, gust, s), offset_loop(law.pilots[LATERAL], trim, gust, s)
+                height_loop(law.pilots[LONGITUDINAL], trim, _ground(now), gust, s),
+                offset_loop(law.pilots[LATERAL], trim, gust, s),
             )
         self._loop = self._loops[law, final]
+        speed = self._configurer.plan.airspeed
+        if not final:
+            self._gate_height = max(s.gate, s.final_seconds * speed * math.tan(s.glide))
         if not final or height > s.gate / 2:
-            speed = self._configurer.plan.airspeed
-            self._profile = new_profile(max(speed - self._headwind, speed / 2), self._loop.height.lag, self._wing, s)
-            self._gate = joins_at(self._profile, s.gate)
+            aim = s.touchdown_by_thrust if law.pilots[LONGITUDINAL].by_thrust else s.touchdown
+            aim += s.headwind_seconds * self._headwind
+            self._profile = new_profile(
+                max(speed - self._headwind, speed / 2), self._loop.height.lag, aim, self._wing, s
+            )
+            self._gate = joins_at(self._profile, self._gate_height)
 
     def _choose_leg(self, to_gate: float, right: float, above_glide: float, height: float, radius: float) -> None:
         s = self._settings
         if self.leg is Leg.OUTBOUND:
-            if to_gate > max(2 * radius, (height - s.gate) / math.tan(s.glide)):
+            if to_gate > max(2 * radius, (height - self._gate_height) / math.tan(s.glide)):
                 self.leg = Leg.INBOUND
         elif self.leg is Leg.INBOUND:
-            too_high = height - s.gate - s.gate_depth > math.tan(s.steepest) * math.hypot(max(to_gate, 0.0), right)
-            if to_gate <= 0 and abs(right) < s.gate_width and above_glide < s.gate_depth and height > 0:
+            too_high = height - self._gate_height - s.gate_depth * self._gate_height > math.tan(
+                s.steepest
+            ) * math.hypot(max(to_gate, 0.0), right)
+            if (
+                to_gate <= 0
+                and abs(right) < s.gate_width * self._gate_height
+                and above_glide < s.gate_depth * self._gate_height
+                and height > 0
+            ):
                 self.leg = Leg.FINAL
             elif too_high or to_gate <= 0:
                 self.leg, self._side = Leg.OUTBOUND, math.copysign(1.0, right)
@@ -141,15 +165,27 @@ class Landing:
         most = self._most_bank(now, height)
         return within(straight + within(turning, most), max(most, abs(straight) + s.ground_bank / 2))
 
-    def _glide_path(self, now: Situation, along: float, height: float, forward: float) -> float:
+    def _glide_path(self, now: Situation, along: float, height: float, forward: float) -> tuple[float, float]:
+        """Lean the set point, and return the path to aim it at, and the rate of climb that should follow."""
         s, profile, loop, pilot = self._settings, self._profile, self._loop.height, now.law.pilots[LONGITUDINAL]
         wanted, slope = height_at(profile, along)
         planned = slope * forward / now.speed
-        coming = foreseen(profile, loop.ahead, along, forward * self._dt, forward / now.speed, self._headwind)
-        pull = loop.place * within(height - wanted, s.most_pull * s.height_unit)
-        self._leans = -(_feedback(loop, pilot.state, self._leans, now) + pull + coming)
+        coming = foreseen(
+            profile, loop.ahead, along, forward * self._dt, Pushes(forward / now.speed, self._headwind, self._fading)
+        )
+        above = within(height - wanted, s.most_pull * loop.lag * (1 + s.pull_by_thrust * pilot.by_thrust))
+        self._joined = min(self._joined + now.interval / s.joining_seconds, 1.0)
+        self._leans = -self._joined * (_feedback(loop, pilot.state, self._leans, now) + loop.place * above + coming)
         pilot.lean[:] = loop.moves @ self._leans
-        return planned
+        return self._path + self._joined * (planned - self._path), slope * forward - above / loop.lag
+
+
+def _ground(now: Situation) -> dict[str, float]:
+    """The accelerations that the ground adds at touchdown, where the set point cannot take them out."""
+    a = now.points.banks[0].airframe
+    load = now.law.pilots[LONGITUDINAL].by_thrust * 0.5 * SEA_LEVEL_DENSITY * now.airspeed**2 * a.area / now.mass
+    pitching = load * a.chord * a.gear.ground_pitching * a.mass / a.inertia[1, 1]
+    return {"alpha": -load * a.gear.ground_lift / now.speed, "q": float(pitching)}
 
 
 def _feedback(loop: OuterLoop, state: Floats, inputs: Floats, now: Situation) -> Floats:

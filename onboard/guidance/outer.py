@@ -108,31 +108,31 @@ class _Closed:
         )
 
 
-def height_loop(pilot: AxisPilot, trim: Floats, gust: float, s: Approaching) -> OuterLoop:
+def height_loop(pilot: AxisPilot, trim: Floats, ground: dict[str, float], gust: float, s: Approaching) -> OuterLoop:
     """For an aircraft near the state `trim`. Its inputs lean the set point in pitch and in speed.
 
-    Its pushes are a rise of the planned path, and a rise of the headwind.
+    Its pushes are a rise of the planned path, a rise of the headwind, and the accelerations of the `ground`.
     """
     speed, per_path = float(trim[af.SPEED]), pilot.pair_per_goal("path")
     leans = np.eye(len(per_path))[:, [pilot.motions.index("pitch"), pilot.motions.index("speed")]]
     # What pitches the aircraft is weak, and must be kept from its stops. Engines that only hold the speed may work.
-    efforts = np.where(
-        pilot.of_engines & (not pilot.of_engines[len(pilot.state) :].all()), s.thrust_effort, s.pitch_effort
-    )
+    efforts = np.where(pilot.of_engines, s.effort_by_thrust if pilot.by_thrust else s.thrust_effort, s.pitch_effort)
     closed = _Closed(pilot, leans, efforts, speed, gust, s)
     climb, none = closed.row(pitch=speed, alpha=-speed), closed.row()
     F = np.block([[closed.F, none[:, None]], [closed.over_a_frame(climb), 1.0]])
     errors = np.vstack([none, climb / s.sink_unit, closed.row(speed=1 / s.speed_unit)])
     errors = np.column_stack([errors, np.eye(len(errors), 1) / s.height_unit])
     units = np.array([s.pitch_lean, s.speed_lean * speed])
-    pushes = np.column_stack([-per_path, leans[:, 1]])[: len(pilot.state)]
+    n, (_, faster) = len(pilot.state), leans.T
+    pushes = np.column_stack([-per_path[:n], faster[:n], closed.dt * closed.row(**ground)[:n]])
     return closed.regulator(F, errors, units, pushes, s.preview_seconds)
 
 
 def offset_loop(pilot: AxisPilot, trim: Floats, gust: float, s: Approaching) -> OuterLoop:
     """Its input is the goal for the bank. The sideways velocity changes with the sideslip and with the heading."""
     speed, alpha = trim[[af.SPEED, af.ALPHA]].tolist()
-    closed = _Closed(pilot, pilot.pair_per_goal("bank")[:, None], s.roll_effort, speed, gust, s)
+    efforts = np.where(pilot.of_engines, s.split_effort, s.roll_effort)
+    closed = _Closed(pilot, pilot.pair_per_goal("bank")[:, None], efforts, speed, gust, s)
     slip, turn = closed.row(beta=speed), closed.row(r=speed * math.cos(alpha), p=-speed * math.sin(alpha))
     gained = slip @ closed.F - slip + closed.over_a_frame(turn)
     F = np.block([[closed.F, np.zeros((len(slip), 2))], [gained, 1.0, 0.0], [closed.dt * gained / 2, closed.dt, 1.0]])

@@ -26,10 +26,11 @@ class Profile(NamedTuple):
     wing: float
 
 
-def new_profile(speed: float, lag: float, wing: float, s: Approaching) -> Profile:
+def new_profile(speed: float, lag: float, aim: float, wing: float, s: Approaching) -> Profile:
     """For an approach at this `speed`, by an aircraft whose height takes `lag` seconds to answer."""
-    glide, end = math.tan(s.glide), s.touchdown - s.settling * lag * speed
-    return Profile(glide, min(s.sink / speed, glide), end - s.flare * lag * speed, end, s.touchdown, wing)
+    glide, slower = math.tan(s.glide), math.sqrt(max(lag / s.usual_lag, 1.0))
+    end = aim - s.settle_seconds * speed
+    return Profile(glide, min(slower * s.sink / speed, glide), end - slower * s.flare_seconds * speed, end, aim, wing)
 
 
 def joins_at(profile: Profile, height: float) -> float:
@@ -45,18 +46,24 @@ def height_at(p: Profile, along: float) -> tuple[float, float]:
     return p.last * (p.aim - along) + steeper * (curved / 2 + straight), -p.last - steeper
 
 
-@kernel
-def foreseen(p: Profile, ahead: Floats, along: float, step: float, per_slope: float, headwind: float) -> Floats:
-    """What a height loop's gains `ahead` ask for, in flight along the profile at `step` metres a frame.
+class Pushes(NamedTuple):
+    """The path through the air `per_slope` of the profile, the `headwind` at 20 ft, and the ground's `fading` height."""
 
-    The path through the air is `per_slope` times the slope, and `headwind` is that at 20 ft.
-    """
-    by_path, by_wind, total = ahead[0], ahead[1], np.zeros(ahead.shape[2])
+    per_slope: float
+    headwind: float
+    fading: float
+
+
+@kernel
+def foreseen(p: Profile, ahead: Floats, along: float, step: float, pushes: Pushes) -> Floats:
+    """What a height loop's gains `ahead` ask for, in flight along the profile at `step` metres a frame."""
+    by_path, by_wind, by_ground, total = ahead[0], ahead[1], ahead[2], np.zeros(ahead.shape[2])
     height, slope = height_at(p, along)
     for j in range(len(by_path)):
         lower, flatter = height_at(p, along + (j + 1) * step)
         for i in range(len(total)):
-            total[i] += by_path[j, i] * per_slope * (flatter - slope)
-            total[i] += by_wind[j, i] * headwind * (shear(lower + p.wing) - shear(height + p.wing))
+            total[i] += by_path[j, i] * pushes.per_slope * (flatter - slope)
+            total[i] += by_wind[j, i] * pushes.headwind * (shear(lower + p.wing) - shear(height + p.wing))
+            total[i] += by_ground[j, i] * math.exp(-max(height, 0.0) / pushes.fading)
         height, slope = lower, flatter
     return total

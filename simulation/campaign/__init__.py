@@ -46,7 +46,7 @@ class Runner:
         idle, autopilot = self._idle.setdefault(schedule, []), None
         with contextlib.suppress(IndexError):
             autopilot = idle.pop()
-        autopilot = autopilot or Autopilot(self.database, trial.condition, preload=False)
+        autopilot = autopilot or Autopilot(self.database, trial.condition, prepare="none")
         flights = [fly(autopilot, trial, variant, self.plant) for variant in self.variants]
         idle.append(autopilot)
         return flights

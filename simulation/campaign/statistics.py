@@ -13,6 +13,8 @@ from intervalq.simulation.campaign.plan import Plan
 from intervalq.simulation.campaign.score import Score
 from intervalq.simulation.touchdown import BOX
 
+_TRACKING = "height_lost_m", "bank_error_deg", "path_error_deg"
+
 
 @dataclass(frozen=True)
 class Run:
@@ -98,7 +100,7 @@ class Campaign:
         scores = [run.scores[variant] for run in runs]
         alive, healthy = [s for s in scores if not s.loss], sum(s.healthy_seconds for s in scores)
         times = [s.seconds_to_select for s in scores if s.seconds_to_select != 0]
-        return self._landings(variant) | {
+        figures = {
             "lost": share([bool(run.scores[variant].loss) for run in self.runs]),
             "lost_of_survivable": share([bool(s.loss) for s in scores]),
             "limit_exceeded": share([s.exceeded for s in scores]),
@@ -118,12 +120,14 @@ class Campaign:
             "steps_certified": resampled([s.certified_steps / s.steps for s in scores], np.mean),
             "runs_wrongly_certified": share([run.scores[variant].wrongly_certified > 0 for run in self.runs]),
         }
+        if not self.plan.land:
+            return figures
+        # A descent to a runway is no error of tracking.
+        return self._landings(variant) | {name: figure for name, figure in figures.items() if name not in _TRACKING}
 
     def _landings(self, variant: str) -> dict[str, Statistic]:
         """Of the runs whose aircraft can hold the glide path, those that end in the box, and those that end well."""
         scores = [run.scores[variant] for run in self.runs if not run.cannot_land]
-        if not self.plan.land:
-            return {}
         return {
             "in_the_box": share([s.touchdown is not None and not s.touchdown.beyond(BOX) for s in scores]),
             "survivable_landing": share([not s.loss for s in scores]),
