@@ -29,7 +29,7 @@ class Measurement(NamedTuple):
 
 
 class Position(NamedTuple):
-    """From a runway's threshold: `along` it, which is negative on the approach, to its `right`, and the wheels' `height`."""
+    """From a runway's threshold: `along` it (negative on the approach), to its `right`, and the wheels' `height`."""
 
     along: float
     right: float

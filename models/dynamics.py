@@ -214,7 +214,7 @@ def motion(body: Body, x: Floats, effective: Floats, gust: Floats, change: Float
 
 
 # The classical Runge-Kutta stages: the half step of their inputs, their weight, and how far they reach for the next.
-_STAGES = ((0, 1 / 6, 0.5), (1, 1 / 3, 0.5), (1, 1 / 3, 1.0), (2, 1 / 6, 0.0))
+STAGES = ((0, 1 / 6, 0.5), (1, 1 / 3, 0.5), (1, 1 / 3, 1.0), (2, 1 / 6, 0.0))
 
 
 @kernel
@@ -226,7 +226,7 @@ def advance(body: Body, x: Floats, path: Floats, gusts: Floats, change: Floats, 
     for step in range(steps):
         for i in range(len(x)):
             start[i] = stage[i] = x[i]
-        for half, weight, reach in _STAGES:
+        for half, weight, reach in STAGES:
             motion(body, stage, path[2 * step + half], gusts[2 * step + half], change, out)
             for i in range(len(x)):
                 x[i] += h * weight * out[i]

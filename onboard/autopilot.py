@@ -118,7 +118,7 @@ class Autopilot:
 
     @property
     def plan(self) -> ApproachPlan | None:
-        """The flaps and the airspeed that the selected model would land with, or None if no point is near the ground."""
+        """The flaps and the airspeed that the selected model would land with, or None if no point is low enough."""
         return self._engaged.plan
 
     @property

@@ -22,7 +22,7 @@ SURVIVABLE = TouchdownLimits(0.0, 1500.0, 25.0, 13 * FOOT, math.radians(10))
 
 
 class Touchdown(NamedTuple):
-    """The `distance` past the threshold, the centre of gravity's `offset` to the right, the `sink` rate and the `bank`."""
+    """The `distance` past the threshold, the centre of gravity's `offset` to the right, the `sink` and the `bank`."""
 
     distance: float
     offset: float

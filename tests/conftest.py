@@ -111,3 +111,34 @@ def autopilot(flight_database):
     from intervalq.onboard.autopilot import Autopilot
 
     return Autopilot(flight_database)
+
+
+SCHEDULED_FLEET = """
+aircraft = "b747"
+
+[schedule]
+altitude_ft = [0, 16000]
+equivalent_airspeed_kt = [235, 260]
+flaps_deg = [10, 20, 30]
+
+[conditions.approach]
+
+[failures]
+engine-4-out = { kind = "engine-out", engines = [4] }
+aileron-jam = { kind = "jam", surface = "aileron", angle_deg = 5 }
+thrust-only = { kind = "hydraulic", conditions = ["approach"] }
+"""
+
+
+@pytest.fixture(scope="session")
+def scheduled_database(tmp_path_factory):
+    """The 747 from 16,000 ft to the runway."""
+    from intervalq.controllers.database import save
+    from intervalq.models.design.banks import design
+    from intervalq.models.fleet import read_fleet
+    from intervalq.synthesis.linear import train
+
+    folder = tmp_path_factory.mktemp("schedule")
+    (folder / "fleet.toml").write_text(SCHEDULED_FLEET)
+    banks, problems = design(read_fleet(folder / "fleet.toml"))
+    return save(folder / "b747.h5", {name: train(p, experiments=3) for name, p in problems.items()}, banks)

@@ -13,7 +13,7 @@ from intervalq.models.arrays import Floats
 from intervalq.models.atmosphere import atmosphere
 from intervalq.models.body import Body
 from intervalq.models.design.filter_model import read_sensors
-from intervalq.models.dynamics import GAINS, OUTPUTS, motion, velocity
+from intervalq.models.dynamics import GAINS, OUTPUTS, STAGES, motion, velocity
 from intervalq.models.failures import SENSORS
 from intervalq.models.kernels import in_place
 from intervalq.models.wind import ALL_GUSTS, DOWN_GUST, FORWARD_GUST, ROLLING_GUST, SIDE_GUST, first_order_lengths
@@ -35,8 +35,6 @@ SURFACES = SWING_BELOW + 3
 READ = STATES
 REGRESSORS = READ + READINGS
 _STEP = 1e-6  # Of the forward differences.
-# The classical Runge-Kutta stages: the half step of their inputs, their weight, and how far they reach for the next.
-_STAGES = ((0, 1 / 6, 0.5), (1, 1 / 3, 0.5), (1, 1 / 3, 1.0), (2, 1 / 6, 0.0))
 
 
 class FlightModel(NamedTuple):
@@ -127,7 +125,7 @@ def fly(model: FlightModel, x: Floats, path: Floats, dt: float, work: Floats, me
     for step in range(steps):
         for i in range(STATES):
             start[i] = stage[i] = x[i]
-        for half, weight, reach in _STAGES:
+        for half, weight, reach in STAGES:
             respond(model, stage, path[2 * step + half], -1, out)
             for i in range(STATES):
                 x[i] += dt / steps * weight * out[i]

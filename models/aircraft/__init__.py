@@ -111,7 +111,8 @@ def _bare(file: AircraftFile, c: Configuration) -> Airframe:
 def _derived(file: AircraftFile, c: Configuration) -> Airframe:
     assert c.derivatives and c.thrust_each_N
     bare, d, tilt = _bare(file, c), c.derivatives, math.radians(file.engines.tilt_up_deg)
-    # With the trim surface at `trim_deg` and the others at zero, the aerodynamic moment balances that of the thrust that balances the drag.
+    # With the trim surface at `trim_deg` and the others at zero, the aerodynamic moment balances that of the thrust
+    # that balances the drag.
     moment = -d.CD * file.engines.below_cg_m * math.cos(tilt) / math.cos(bare.alpha + tilt) / bare.chord
     rows = [
         [d.CD, 0, 0, d.CDq, 0, 0, d.CDu],

@@ -37,7 +37,7 @@ class OperatingPoint(NamedTuple):
 
 
 class Region(NamedTuple):
-    """The ranges of altitude and of equivalent airspeed with the flaps at their least, and the flaps' further angles."""
+    """The ranges of altitude and of equivalent airspeed with the least flaps, and the flaps' further angles."""
 
     altitudes: tuple[float, float]
     airspeeds: tuple[float, float]

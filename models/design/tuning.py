@@ -242,9 +242,7 @@ class Approaching(NamedTuple):
     sink: float = 0.9  # at this rate, m/s,
     flare_seconds: float = 6.0  # after a flare of this length,
     settle_seconds: float = 2.2  # and this long on its last slope.
-    usual_lag: float = (
-        5.0  # Where the height takes longer than this to answer, the sink and the flare grow as its root.
-    )
+    usual_lag: float = 5.0  # Where the height answers more slowly, the sink and the flare grow as the lag's root.
     most_pull: float = 1.5  # An error in height counts up to what this rate of climb, m/s, takes out in a lag.
     pull_by_thrust: float = 6.0  # With thrust alone, whose errors are larger, it is so many times more again.
     bias_lags: float = 15.0  # A lasting error in the path is taken out in so many of the height loop's lags,

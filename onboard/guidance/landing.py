@@ -94,7 +94,7 @@ class Landing:
         return Wanted(airspeed, path + self._bias, bank, self.leg is Leg.FINAL)
 
     def _take_stock(self, now: Situation, height: float, headwind: float) -> None:
-        """Bring the plan, the wind, the outer loops and the profile up to date. Those stay as they are near the ground."""
+        """Bring the plan, the wind, the outer loops and the profile up to date. Near the ground they are left alone."""
         s, law, final = self._settings, now.law, self.leg is Leg.FINAL
         if not final or height > s.bank_height:
             self._configurer.replan(now, final)
@@ -159,7 +159,7 @@ class Landing:
         wanted = math.pi + math.copysign(closing, off) if outbound else -math.copysign(closing, off)
         straight, error = now.law.straight_bank(now.speed), math.remainder(track - wanted, math.tau)
         turned = np.array([pilot.reached("bank") - straight])
-        # The same goes for the bank: it must be able to roll out, at half its rate, by the time that the track is right.
+        # So does the bank: it must be able to roll out, at half its rate, by the time that the track is right.
         pull = within(loop.rate.item() * now.speed * error, math.sqrt(s.bank_rate * now.speed * abs(error) / GRAVITY))
         turning = -pull - _feedback(loop, pilot.state + loop.moves @ turned, turned, now).item()
         most = self._most_bank(now, height)

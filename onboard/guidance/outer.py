@@ -22,7 +22,7 @@ _MOST_GROWTH = 4.0
 
 
 class OuterLoop(NamedTuple):
-    """Each input is minus the sum of its row of these gains, times their errors. `moves` is what it does to the set point.
+    """Each input is minus the sum of its row of these gains, times their errors. It `moves` the set point.
 
     `state` is on the controller's state and `inputs` on the inputs, both a frame old, since guidance runs before the
     controller. `place` and `rate` are on the error in position and on its rate. `ahead[k, j]` is on the known push `k`

@@ -47,7 +47,7 @@ def height_at(p: Profile, along: float) -> tuple[float, float]:
 
 
 class Pushes(NamedTuple):
-    """The path through the air `per_slope` of the profile, the `headwind` at 20 ft, and the ground's `fading` height."""
+    """The path through the air `per_slope` of the profile, the `headwind` at 20 ft, and the ground's `fading`."""
 
     per_slope: float
     headwind: float

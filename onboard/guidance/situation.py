@@ -10,7 +10,7 @@ from intervalq.onboard.scheduler import Points
 
 
 class Orders(NamedTuple):
-    """The crew's commands. `heading` and `altitude` stand in for `bank` and `path`, and a `runway`'s heading for all."""
+    """The crew's commands. `heading` and `altitude` stand in for `bank` and `path`, and the `runway`'s for all."""
 
     bank: float
     path: float

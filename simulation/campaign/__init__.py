@@ -105,7 +105,10 @@ def campaign(
     progress: bool = False,
     **cluster: Unpack[ClusterOptions],
 ) -> Campaign:
-    """Fly `runs` trials of `plan`, each under the `variants`. Only rounding depends on the workers. Run `i` has the seed `seed * 1_000_000 + i`, from which `replay_run` flies it again."""
+    """Fly `runs` trials of `plan`, each under the `variants`. Only rounding depends on the workers.
+
+    Run `i` has the seed `seed * 1_000_000 + i`, from which `replay_run` flies it again.
+    """
     if not 1 <= runs <= MAX_RUNS:
         raise InputError(f"A campaign has from 1 to {MAX_RUNS:,} runs, not {runs}. Change the number.")
     plan = plan or Plan()

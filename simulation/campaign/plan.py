@@ -33,9 +33,9 @@ class Plan:
     """What a campaign draws from.
 
     Every scenario of the `conditions` and `failures` (names or families) is equally likely; none means all. The
-    turbulence is one of `gust_sigmas`, and the flight one of `turning`. With `spread`, a flight starts anywhere near its
-    condition, with a drawn mass, latency and wind, unless those are given. With `leave_out`, the selector has no model
-    of the failure's family. With `land`, it goes on to a runway.
+    turbulence is one of `gust_sigmas`, and the flight one of `turning`. With `spread`, a flight starts anywhere near
+    its condition, with a drawn mass, latency and wind, unless those are given. With `leave_out`, the selector has no
+    model of the failure's family. With `land`, it goes on to a runway.
     """
 
     conditions: tuple[str, ...] = ()

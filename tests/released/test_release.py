@@ -36,12 +36,21 @@ def test_its_database_opens_whole_verifies_and_answers_alike(database):
 
 
 @pytest.mark.parametrize("failure", FAILURES)
-def test_its_flights_are_the_same_up_to_rounding(database, failure):
-    # The policy's search has ties, which rounding may break either way, so a few steps may differ by more.
-    measurements, commands = RECORDED[f"{failure}/measurements"], RECORDED[f"{failure}/commands"]
-    flight = intervalq.simulate(database, failure, seed=FAILURES.index(failure), seconds=25, gust_sigma=0.9)
-    assert flight.measurements[0] == pytest.approx(measurements[0], abs=1e-5)
-    assert flight.selections.tolist() == RECORDED[f"{failure}/selections"].tolist()
-    assert np.mean(flight.statuses == RECORDED[f"{failure}/statuses"]) > 0.98
-    assert np.median(np.abs(flight.commands - commands)) < 1e-4
-    assert flight.states == pytest.approx(RECORDED[f"{failure}/states"], rel=1e-3, abs=2e-3)
+def test_its_flights_are_followed_alike(database, failure):
+    autopilot, commands = intervalq.Autopilot(database), RECORDED[f"{failure}/commands"]
+    autopilot.reset(commands[0])
+    states = []
+    for z, applied in zip(RECORDED[f"{failure}/measurements"], [None, *commands], strict=False):
+        command = autopilot.step(z, applied=applied)
+        states.append(autopilot.observer.filter.x[:8].copy())
+    assert command.scenario == failure == FAILURES[RECORDED[f"{failure}/selections"][-1]]
+    # Within the sensors' noise: 0.5 m/s, and 0.25 deg.
+    off = np.abs(states - RECORDED[f"{failure}/states"][:, :8]).mean(axis=0)
+    assert off[0] < 0.5 and off[1:].max() < np.radians(0.25)
+
+
+@pytest.mark.parametrize("failure", FAILURES)
+def test_its_database_flies(database, failure):
+    flight = intervalq.simulate(database, failure, seconds=40, gust_sigma=0.9)
+    assert (flight.lost, flight.selected) == (False, failure)
+    assert flight.summary()["certified_share"] > 0

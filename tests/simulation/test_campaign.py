@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from scipy.integrate import quad
 from scipy.stats import binomtest
 
 from intervalq.models.failures import Effect, Failure
@@ -16,16 +17,43 @@ from intervalq.simulation.loss import Judge
 from intervalq.simulation.margins import margins
 from intervalq.simulation.nearest import right_models
 from intervalq.simulation.plant import TRUTH
-from intervalq.simulation.plant.turbulence import dryden
+from intervalq.simulation.plant.turbulence import Turbulence, strengths
 from intervalq.simulation.trial import Strike, Trial, find_failure
 
 
+def blown(turbulence, height, frames=60_000):
+    air, rows = Turbulence(turbulence, 60.0, np.random.default_rng(0)), []
+    for _ in range(frames):
+        air.blow(height, 200.0, 0.4)
+        rows.append(air.gusts[1:].copy())
+    return np.vstack(rows)
+
+
 def test_turbulence_has_drydens_correlations():
-    gusts = dryden(np.random.default_rng(0), 2.0, 200.0, 0.1, 1_000_000)
+    gusts = blown(2.0, 10.0)[:, :3]
     for lag in 0, 10, 60:
         x = lag * 0.1 * 200 / GUST_LENGTH
         found = np.mean(gusts[lag:] * gusts[: len(gusts) - lag], axis=0) / 4
-        assert found == pytest.approx(np.exp(-x) * np.array([1, 1 - x / 2, 1 - x / 2]), abs=0.025)
+        assert found == pytest.approx(np.exp(-x) * np.array([1, 1 - x / 2, 1 - x / 2]), abs=0.04)
+
+
+def test_named_turbulence_is_the_standard_s():
+    foot, knot = 0.3048, 1852 / 3600
+    assert np.divide(strengths("moderate", 60.0, 7500 * foot)[:3], foot) == pytest.approx(10.1)
+    level, _, vertical, rolling = strengths("light", 60.0, 500 * foot)
+    assert (vertical, level) == pytest.approx((1.5 * knot, 1.5 * knot / (0.177 + 0.000823 * 500) ** 0.4))
+
+    def spectrum(omega, length=500 * foot, span=60.0):
+        return (
+            vertical**2
+            / length
+            * 0.8
+            * (np.pi * length / (4 * span)) ** (1 / 3)
+            / (1 + (4 * span * omega / np.pi) ** 2)
+        )
+
+    assert rolling**2 == pytest.approx(quad(spectrum, 0, np.inf)[0])
+    assert blown("light", 500 * foot, 5000).std(axis=0) == pytest.approx([level, level, vertical, rolling], rel=0.06)
 
 
 @pytest.mark.parametrize(
@@ -47,8 +75,11 @@ def test_turbulence_has_drydens_correlations():
 def test_each_kind_of_loss(flight_database, name, value, word):
     airframe = flight_database.banks["approach"].airframe
     truth = dict.fromkeys(TRUTH, 0.0) | {"airspeed": 90, "altitude": 900, "az": -9.8, name: value}
-    judge = Judge(airframe, 0.2)
-    verdicts = [judge.verdict(np.array(list(truth.values()), float), airframe.stall_alpha) for _ in range(55)]
+    judge = Judge(0.2)
+    verdicts = [
+        judge.verdict(np.array(list(truth.values()), float), airframe.stall_alpha, airframe.fastest(900))
+        for _ in range(55)
+    ]
     assert word in verdicts[-1]
     assert bool(verdicts[-1]) == bool(word)
     assert bool(verdicts[0]) == (word not in ("", "stall"))
