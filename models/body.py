@@ -61,7 +61,8 @@ class Blend:
         limits = np.array([actuator_limits(a) for a in airframes])
         self._numbers = np.hstack([each.view(float).reshape(len(airframes), -1) for each in (rigid, limits)])
         self._total, blended = joined(rigid=rigid[:1], limits=limits[0])
-        self.body, self.limits = Body(blended["rigid"][0], extra[0], parts, tables), blended["limits"]
+        self.blended, self.limits = blended["rigid"], blended["limits"]
+        self.body = Body(self.blended[0], extra[0], parts, tables)
         self.weigh(np.eye(1, len(airframes))[0])
 
     def weigh(self, weights: Floats) -> None:

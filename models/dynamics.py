@@ -138,12 +138,15 @@ def _coefficients(body: Body, flow: _Flow, effective: Floats, change: Floats, ou
 
 
 @_inlined
-def _thrust(body: Body, effective: Floats, change: Floats, component: int) -> float:
-    """One component of the engines' force or moment, in air of unit density."""
-    total, first = 0.0, body.extra.surfaces
-    for e in range(first, len(effective)):
-        total += effective[e] * (1 + change[GAINS + e]) * body.rigid.engines[e - first, component]
-    return total
+def _thrust(body: Body, effective: Floats, change: Floats, lapse: float) -> tuple[Vector, Vector]:
+    """The engines' force and moment."""
+    x = y = z = rolling = pitching = yawing = 0.0
+    for e in range(body.extra.surfaces, len(effective)):
+        level, full = lapse * effective[e] * (1 + change[GAINS + e]), body.rigid.engines[e - body.extra.surfaces]
+        x, y, z = x + level * full[af.FORWARD], y + level * full[af.RIGHT], z + level * full[af.DOWN]
+        rolling, pitching = rolling + level * full[af.ABOUT_X], pitching + level * full[af.ABOUT_Y]
+        yawing += level * full[af.ABOUT_Z]
+    return Vector(x, y, z), Vector(rolling, pitching, yawing)
 
 
 @in_place(fastmath=True)
@@ -168,14 +171,14 @@ def motion(body: Body, x: Floats, effective: Floats, gust: Floats, change: Float
 
     # A heavier aircraft has its inertia in proportion, so it moves as if every load were lighter.
     load = 0.5 * density * airspeed * airspeed * rigid.area / body.extra.loading
-    lapse = density**THRUST_LAPSE / body.extra.loading
+    thrust, twist = _thrust(body, effective, change, density**THRUST_LAPSE / body.extra.loading)
     drag, lift = load * out[af.DRAG], load * out[af.LIFT]
-    ax = (lift * sin_a - drag * cos_a + lapse * _thrust(body, effective, change, af.FORWARD)) / rigid.mass
-    ay = (load * out[af.SIDE] + lapse * _thrust(body, effective, change, af.RIGHT)) / rigid.mass
-    az = (-lift * cos_a - drag * sin_a + lapse * _thrust(body, effective, change, af.DOWN)) / rigid.mass
-    rolling = load * rigid.span * out[af.ROLLING] + lapse * _thrust(body, effective, change, af.ABOUT_X)
-    pitching = load * rigid.chord * out[af.PITCHING] + lapse * _thrust(body, effective, change, af.ABOUT_Y)
-    yawing = load * rigid.span * out[af.YAWING] + lapse * _thrust(body, effective, change, af.ABOUT_Z)
+    ax = (lift * sin_a - drag * cos_a + thrust.x) / rigid.mass
+    ay = (load * out[af.SIDE] + thrust.y) / rigid.mass
+    az = (-lift * cos_a - drag * sin_a + thrust.z) / rigid.mass
+    rolling = load * rigid.span * out[af.ROLLING] + twist.x
+    pitching = load * rigid.chord * out[af.PITCHING] + twist.y
+    yawing = load * rigid.span * out[af.YAWING] + twist.z
 
     sin_bank, cos_bank = math.sin(x[af.BANK]), math.cos(x[af.BANK])
     sin_pitch, cos_pitch = math.sin(x[af.PITCH]), math.cos(x[af.PITCH])

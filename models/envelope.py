@@ -79,20 +79,25 @@ class Aeroplane(Blend):
     def __init__(self, *stages: Sequence[Airframe]) -> None:
         super().__init__([airframe for stage in stages for airframe in stage])
         self.first, self._hats, self.progress = stages[0][0], _hats(stages[0]), np.eye(1, len(stages))[0]
-        self.weights, self._offsets = np.zeros(len(self.body.parts)), self.body.extra["offsets"]
+        self.weights, self._offsets = np.eye(1, len(self.body.parts))[0], self.body.extra["offsets"]
+        self._gear_down, self._stall_alpha = self.blended["gear_down"], self.blended["stall_alpha"]
         self._fastest = max(airframe.max_airspeed for airframe in stages[0])
         self._max_mach = max(airframe.max_mach for airframe in stages[0])
 
     def place(self, altitude: float, speed: float, setting: Setting) -> None:
         """Make the body the aircraft at this altitude, true airspeed and setting."""
-        _share_out(self._hats, (setting.flaps, altitude, speed / atmosphere(altitude)[1]), self.progress, self.weights)
-        self.weigh(self.weights)
+        place = setting.flaps, altitude, speed / atmosphere(altitude)[1]
+        if len(self.weights) > 1:
+            _share_out(self._hats, place, self.progress, self.weights)
+            self.weigh(self.weights)
         gear, nearness = self.first.gear, math.exp(-max(setting.height, 0.0) / (GROUND_FADING * self.first.span))
-        self._offsets[af.DRAG] = gear.drag * (setting.gear - self.body.rigid["gear_down"])
-        self._offsets[af.LIFT], self._offsets[af.PITCHING] = (
-            nearness * gear.ground_lift,
-            nearness * gear.ground_pitching,
-        )
+        self._offsets[af.DRAG] = gear.drag * (setting.gear - self._gear_down.item())
+        self._offsets[af.LIFT] = nearness * gear.ground_lift
+        self._offsets[af.PITCHING] = nearness * gear.ground_pitching
+
+    @property
+    def stall_alpha(self) -> float:
+        return self._stall_alpha.item()
 
     def max_airspeed(self, flaps: float) -> float:
         """The greatest equivalent airspeed with the flaps at this angle."""

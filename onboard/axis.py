@@ -130,7 +130,9 @@ class AxisPilot:
             share = 1.0
         if late or not covered:
             policy.release()
-        reasons = set(compress(_ASSUMPTIONS, course.accept(c, wiring, steady, belief.x, belief.deviations, share)))
+        reasons = set(
+            compress(_ASSUMPTIONS, course.accept(c, wiring, steady, belief.x, belief.deviations, float(share)))
+        )
         if late:
             reasons.add(Status.SET_POINT)
         if goals.trade or Status.SET_POINT in reasons:

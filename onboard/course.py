@@ -14,6 +14,7 @@ from intervalq.models.design.bank import Goals
 from intervalq.models.design.filter_model import GUSTS, MASS
 from intervalq.models.design.setpoint import PATH_GOAL, Flying, Steady, aim, unmodelled
 from intervalq.models.kernels import in_place, kernel
+from intervalq.models.pinning import pinned
 from intervalq.models.problem import DEVIATIONS, MAX_ACTIONS, MAX_STATES
 from intervalq.models.wind import LINEAR_GUSTS
 from intervalq.onboard.probe import Probe
@@ -95,6 +96,7 @@ def _trade(s: Steady, offset: Floats, goals: Goals, target: Floats) -> None:
                 target[i] += goals.trade * short * (row == PITCH)
 
 
+@pinned
 @kernel
 def propose(c: Record, wiring: Wiring, s: Steady, belief: Belief, goals: Goals, probe: Probe) -> None:
     """Find where the set point should move."""
@@ -123,6 +125,7 @@ def propose(c: Record, wiring: Wiring, s: Steady, belief: Belief, goals: Goals, 
             c.move[i] += s.lift[i, j] * (target[j] - c.point[j])
 
 
+@pinned
 @in_place
 def accept(
     c: Record, wiring: Wiring, s: Steady, x: Floats, deviations: Floats, share: float
@@ -156,6 +159,7 @@ def accept(
     return residual, estimate, gust, set_point, envelope
 
 
+@pinned
 @in_place
 def add_commands(c: Record, wiring: Wiring, patterns: Floats, action: Floats, commands: Floats) -> None:
     """Add what the policy's `action` asks of each effector to `commands`."""

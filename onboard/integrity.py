@@ -15,6 +15,7 @@ from intervalq.models.design.bank import Axis
 from intervalq.models.design.filter_model import GUSTS
 from intervalq.models.design.tuning import Integrity
 from intervalq.models.kernels import in_place, kernel
+from intervalq.models.pinning import pinned
 from intervalq.models.problem import DEVIATIONS, discretize
 from intervalq.models.wind import LINEAR_GUSTS
 
@@ -89,6 +90,7 @@ class Monitor:
         return strayed, max(low - predicted_high, predicted_low - high) > margin * steeper
 
 
+@pinned
 @kernel
 def _test(w: Window, course: Record, x: Floats, corrections: Floats, sigmas: float) -> tuple[bool, float, float, float]:
     """The residual test, the gap between the two states' quadratic costs, its deviation, and the larger cost."""

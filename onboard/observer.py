@@ -14,6 +14,7 @@ from intervalq.models.design.filter_model import PARAMETERS
 from intervalq.models.design.tuning import Tuning
 from intervalq.models.envelope import Aeroplane
 from intervalq.models.kernels import kernel
+from intervalq.models.pinning import pinned
 from intervalq.onboard.distance import Models, departure, weigh
 from intervalq.onboard.scheduler import Scheduler
 from intervalq.onboard.selector import Selector
@@ -112,6 +113,7 @@ class Observer:
         return lead if plausible else -math.inf
 
 
+@pinned
 @kernel
 def _suspect(
     cusums: Cusums, models: Models, model: int, estimate: Floats, least_evidence: float

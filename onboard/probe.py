@@ -10,6 +10,7 @@ from intervalq.models.airframe import Airframe
 from intervalq.models.arrays import Floats, Phasors
 from intervalq.models.design.probing import probe_steps
 from intervalq.models.kernels import in_place
+from intervalq.models.pinning import pinned
 
 
 class Probe(NamedTuple):
@@ -25,6 +26,7 @@ def new_probe(airframe: Airframe) -> Probe:
     return Probe(np.ones_like(turn), turn, 0.0)
 
 
+@pinned
 @in_place
 def finish(commands: Floats, probe: Probe, idle: Floats, actuators: Actuators, dt: float) -> None:
     """Advance the probes, add those of the `idle` surfaces that no axis uses, and keep to travels and rates."""

@@ -11,6 +11,7 @@ from intervalq.models.design.filter_model import GUSTS, LATENCY, MASS, PARAMETER
 from intervalq.models.design.filter_noise import Variances
 from intervalq.models.design.tuning import LONGEST_LATENCY, Doubts, Weather
 from intervalq.models.kernels import in_place
+from intervalq.models.pinning import pinned
 from intervalq.models.wind import ALL_GUSTS, DOWN_GUST, FORWARD_GUST, ROLLING_GUST, SIDE_GUST
 
 # For each gust: the running sum of its `corrections`, that sum's `expected` square, the `trend` of their ratio, the
@@ -40,6 +41,7 @@ def allow_rolling(fits: Records, doubts: Doubts, share: float) -> None:
     rolling["least"], rolling["most"] = (doubts.least_rolling * share) ** 2, (doubts.most_rolling * share) ** 2
 
 
+@pinned
 @in_place
 def adapt_process(process: Process, fits: Records, step: Correction, stated: Variances, settings: Weather) -> None:
     """Set the next frame's gust variances and drifts."""
@@ -63,6 +65,7 @@ def adapt_process(process: Process, fits: Records, step: Correction, stated: Var
         process.drifts[i] = stated.drifts[i] if step.P[i, i] < stated.first[i] else 0.0
 
 
+@pinned
 @in_place
 def adapt_sensors(sigma: Floats, frames: Floats, update: Update, stated: Floats, settings: Weather) -> None:
     """Move each sensor's noise `sigma` up the slope of the innovations' likelihood. `frames` is what it rests on."""

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from intervalq.identification.online.adaptation import Correction
 from intervalq.identification.online.ekf import AircraftFilter
 from intervalq.identification.online.trail import Trail, stretch
 from intervalq.models.actuators import HALF_STEPS, Actuators
@@ -11,6 +12,7 @@ from intervalq.models.arrays import Floats
 from intervalq.models.body import Body
 from intervalq.models.design.filter_model import LATENCY, Process, coast, spread_ahead
 from intervalq.models.kernels import kernel
+from intervalq.models.pinning import pinned
 
 
 class Belief(NamedTuple):
@@ -29,13 +31,18 @@ class Belief(NamedTuple):
 
 def belief(ekf: AircraftFilter, change: Floats) -> Belief:
     body = ekf.aeroplane.body
-    deviations, corrections = spread_ahead(ekf.process, ekf.P, ekf.P_prior, ekf.x[LATENCY] / ekf.interval)
-    return Belief(body, ekf.actuators, _present(body, ekf.process, ekf.trail, ekf.x), deviations, corrections, change)
+    x, (deviations, corrections) = _present(body, ekf.process, ekf.trail, ekf.correction, ekf.interval)
+    return Belief(body, ekf.actuators, x, deviations, corrections, change)
 
 
+@pinned
 @kernel
-def _present(body: Body, process: Process, trail: Trail, late: Floats) -> Floats:
-    x, path = late.copy(), np.empty((HALF_STEPS + 1, trail.positions.shape[1]))
+def _present(
+    body: Body, process: Process, trail: Trail, late: Correction, dt: float
+) -> tuple[Floats, tuple[Floats, Floats]]:
+    x, path = late.x.copy(), np.empty((3, trail.positions.shape[1]))  # One Runge-Kutta step.
+    if x[LATENCY] > dt:
+        path = np.empty((HALF_STEPS + 1, trail.positions.shape[1]))
     stretch(trail, 0.0, x[LATENCY], path)
     coast(body, process.gust_lengths, x, path, x[LATENCY])
-    return x
+    return x, spread_ahead(process, late.P, late.P_prior, x[LATENCY] / dt)

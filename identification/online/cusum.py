@@ -13,6 +13,7 @@ from intervalq.models.arrays import Floats, Records, fields
 from intervalq.models.design.filter_model import GUSTS, MASS, PARAMETERS
 from intervalq.models.design.tuning import Alarms
 from intervalq.models.kernels import kernel
+from intervalq.models.pinning import pinned
 
 NONE, _SIGNS = -1, (1, -1)
 # A test is of one `sensor`, or else of the parameter that is the filter's `state`. `score / information` estimates its
@@ -71,6 +72,7 @@ def keep_sensors(cusums: Cusums, settings: Alarms) -> None:
     tests["evidence"][idle], tests["kept"][idle] = 0, settings.kept_frames
 
 
+@pinned
 @kernel(fastmath=True)
 def accumulate(cusums: Cusums, update: Update, settings: Alarms) -> tuple[float, int]:
     """Take in one filter step, and return the strongest evidence that a parameter has changed, and its age."""
@@ -95,12 +97,13 @@ def accumulate(cusums: Cusums, update: Update, settings: Alarms) -> tuple[float,
             echo[test.sensor, c] += update.used[test.sensor] * test.size
     _add_product(weighted, update.inverse, echo, 1.0)
     _add_product(errors, update.K, echo, -1.0)
-    strongest, age = 0.0, 0
+    scores, informations, strongest, age = np.zeros(len(tests)), np.zeros(len(tests)), 0.0, 0
+    for i in range(len(update.y)):
+        for c in range(len(tests)):
+            scores[c] += weighted[i, c] * update.y[i]
+            informations[c] += weighted[i, c] * echo[i, c]
     for c, test in enumerate(tests):
-        score = information = 0.0
-        for i in range(len(update.y)):
-            score += weighted[i, c] * update.y[i]
-            information += weighted[i, c] * echo[i, c]
+        score, information = scores[c], informations[c]
         test.age += 1
         test.score += score
         test.information += information

@@ -21,6 +21,7 @@ from intervalq.models import airframe as af
 from intervalq.models import wind
 from intervalq.models.actuators import Actuators, drive, settled
 from intervalq.models.arrays import Floats, fields, joined
+from intervalq.models.body import Body
 from intervalq.models.derivatives import COEFFICIENTS
 from intervalq.models.design.bank import Bank
 from intervalq.models.design.filter_model import (
@@ -29,9 +30,12 @@ from intervalq.models.design.filter_model import (
     LATENCY,
     MASS,
     PARAMETERS,
+    Process,
+    Sight,
     new_process,
     new_sight,
     observation,
+    spread,
     transition,
 )
 from intervalq.models.design.filter_noise import variances
@@ -39,7 +43,8 @@ from intervalq.models.design.signature import parameter_sizes
 from intervalq.models.design.tuning import Tuning
 from intervalq.models.envelope import Aeroplane, Setting
 from intervalq.models.failures import SENSORS
-from intervalq.models.kernels import in_place
+from intervalq.models.kernels import in_place, kernel
+from intervalq.models.pinning import pinned
 from intervalq.models.wind import DOWN_GUST, ROLLING_GUST
 
 # How far from the trim a first reading may be. The airspeed's range is a ratio.
@@ -159,7 +164,7 @@ class AircraftFilter(ExtendedKalmanFilter):
         self._history.clear()
         if self._frames > self.tuning.surprises.shaky_frames:
             self.reopen()
-        self.P_prior, self.evidence, self.discarded = self.P.copy(), 0.0, True
+        self.x_prior, self.P_prior, self.evidence, self.discarded = self.x.copy(), self.P.copy(), 0.0, True
 
     def _meet_air(self, height: float) -> float:
         """Take the turbulence's scales at this height, and return the standard's share for the rolling gust.
@@ -187,13 +192,20 @@ class AircraftFilter(ExtendedKalmanFilter):
             x[self.parameters] += moved
             P[self.parameters, self.parameters] += doubt
 
-    def predict_x(self, u: Frame) -> None:
+    @property
+    def correction(self) -> Correction:
+        return Correction(self.x_prior, self.P_prior, self.x, self.P)
+
+    def predict(self, u: Frame) -> None:
+        """In place of filterpy's, which cannot know that most of `F` is the identity."""
         self.interval, x = u.interval, self.x
         self.aeroplane.place(x.item(af.ALTITUDE), x.item(af.SPEED), u.setting)
         if min(u.setting.height, self._height) < wind.GROUND_LAYER:
             self._meet_air(u.setting.height)
-        _actuate(self.actuators, self.trail, u.commands, u.interval, x[LATENCY], self.path)
-        transition(self.aeroplane.body, self.process, x, self.path, u.interval)
+        _actuate(self.actuators, self.trail, u.commands, u.interval, x.item(LATENCY), self.path)
+        self.x, self.P = self.x_prior, self.P_prior = _predict(
+            self.aeroplane.body, self.process, x, self.P, self.path, u.interval
+        )
 
     def step(self, frame: Frame) -> None:
         """Take in one frame. A long one is flown as several, through which the effectors hold their commands."""
@@ -213,7 +225,7 @@ class AircraftFilter(ExtendedKalmanFilter):
     def _filter(self, frame: Frame) -> bool:
         """One frame. It stops short and returns False at a surprise that only an alarm can explain."""
         tuning, surprises = self.tuning, self.tuning.surprises
-        self._history.append(_Past(frame, self.x.copy(), self.P.copy(), self._memory.copy()))
+        self._history.append(_Past(frame, self.x, self.P, self._memory.copy()))  # `predict` leaves those two alone.
         self.predict(frame)
         if frame.z is None:
             self.H[:] = self._innovation[:] = self._used[:] = 0
@@ -222,9 +234,9 @@ class AircraftFilter(ExtendedKalmanFilter):
                 self.cusums, cusum.Update(self.F, self.H, self.K, self.y, self.SI, self._used), tuning.alarms
             )
             return True
-        observation(self.aeroplane.body, self.sight, self.x, self.path, frame.interval)
+        finite = _look(self.aeroplane.body, self.sight, self.x, self.path, frame.interval)
         screening.screen(self._sensors, tuning.screening, frame.z, self.sight, self._innovation, self._used)
-        sane = math.isfinite(self.H.sum()) and self.x[af.SPEED] > _AT_REST
+        sane = finite and self.x.item(af.SPEED) > _AT_REST
         if not sane or self._correct() > surprises.chi_square:
             isolated = np.count_nonzero(self.health == screening.WRONG)
             if not sane or self._frames <= surprises.shaky_frames or isolated > surprises.most_isolated:
@@ -236,8 +248,7 @@ class AircraftFilter(ExtendedKalmanFilter):
                 self._explain_surprise()
         update = cusum.Update(self.F, self.H, self.K, self.y, self.SI, self._used)
         self.evidence, self._age = cusum.accumulate(self.cusums, update, tuning.alarms)
-        correction = Correction(self.x_prior, self.P_prior, self.x, self.P)
-        adapt_process(self.process, self._fits, correction, self._stated, tuning.weather)
+        adapt_process(self.process, self._fits, self.correction, self._stated, tuning.weather)
         adapt_sensors(self.sight.sigma, self._noise_frames, update, self._stated.sensors, tuning.weather)
         confine(self.x, tuning.doubts.most_mass)
         return True
@@ -279,7 +290,8 @@ class AircraftFilter(ExtendedKalmanFilter):
     def _correct(self) -> float:
         """Update, and return the innovations' chi-square. They are already scaled, so `R` is the identity."""
         self.update(self._innovation, self._jacobian, self._zero)
-        return float(self.y @ self.SI @ self.y)
+        self.SI = np.ascontiguousarray(self.SI)
+        return float(self.SI.dot(self.y).dot(self.y))
 
     def _jacobian(self, _: Floats) -> Floats:
         return self.H
@@ -341,9 +353,26 @@ class AircraftFilter(ExtendedKalmanFilter):
         self._retry()
 
 
+@pinned
 @in_place
 def _actuate(actuators: Actuators, trail: Trail, commands: Floats, dt: float, latency: float, path: Floats) -> None:
     """Run the actuators through a frame, and write the `path` that they followed a `latency` earlier."""
     drive(actuators, commands, dt)
     extend(trail, actuators.path, dt)
     stretch(trail, latency, dt, path)
+
+
+@pinned
+@kernel
+def _predict(body: Body, process: Process, x: Floats, P: Floats, path: Floats, dt: float) -> tuple[Floats, Floats]:
+    ahead = x.copy()
+    transition(body, process, ahead, path, dt)
+    return ahead, spread(process, P)
+
+
+@pinned
+@kernel
+def _look(body: Body, sight: Sight, x: Floats, path: Floats, dt: float) -> bool:
+    """Write `sight`, and say whether it is finite."""
+    observation(body, sight, x, path, dt)
+    return math.isfinite(sight.H.sum())

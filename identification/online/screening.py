@@ -8,6 +8,7 @@ from intervalq.models.arrays import Flags, Floats, Records, fields
 from intervalq.models.design.filter_model import Sight
 from intervalq.models.design.tuning import Screening
 from intervalq.models.kernels import in_place
+from intervalq.models.pinning import pinned
 
 ABSENT, SOUND, MISSING, FROZEN, WRONG = range(5)  # A sensor's health. Those past `SOUND` are faults.
 _SENSOR = fields("last", "strikes", "residual", health=np.int64, repeats=np.int64, agreements=np.int64)
@@ -19,6 +20,7 @@ def new_screen(fitted: Flags) -> Records:
     return records
 
 
+@pinned
 @in_place
 def screen(sensors: Records, settings: Screening, z: Floats, sight: Sight, y: Floats, used: Floats) -> None:
     """Write the innovations `y`, in units of the noise. A reading that is not `used` gets none, and no row in `H`."""

@@ -147,6 +147,29 @@ def transition(body: Body, process: Process, x: Floats, path: Floats, dt: float)
     coast(body, process.gust_lengths, x, path, dt)
 
 
+@kernel(fastmath=True)
+def spread(process: Process, P: Floats) -> Floats:
+    """`F P F' + Q`, for an `F` that is diagonal below the motion's rows."""
+    F, n = process.F, len(P)
+    rows, ahead = np.zeros((GUSTS, n)), np.empty((n, n))
+    for i in range(GUSTS):
+        for k in range(n - BIASES):
+            for j in range(n):
+                rows[i, j] += F[i, k] * P[k, j]
+    for i in range(GUSTS, n):
+        for j in range(GUSTS, n):
+            ahead[i, j] = F[i, i] * P[i, j] * F[j, j] + process.Q[i, j]
+    for i in range(GUSTS):
+        for j in range(i, n):
+            total = rows[i, j] * F[j, j]
+            if j < GUSTS:
+                total = 0.0
+                for k in range(n):
+                    total += rows[i, k] * F[j, k]
+            ahead[i, j] = ahead[j, i] = total + process.Q[i, j]
+    return ahead
+
+
 @in_place
 def read_sensors(x: Floats, outputs: Floats, readings: Floats) -> None:
     """What ideal sensors read, given the state and `motion`'s outputs. It is linear in both."""
@@ -181,18 +204,18 @@ def spread_ahead(process: Process, P: Floats, P_prior: Floats, frames: float) ->
 
     The transition over that time is taken to first order, from the motions and the gusts.
     """
-    ahead, spread, moved = np.empty((af.MOTIONS, MASS)), np.zeros((af.MOTIONS, MASS)), np.zeros((af.MOTIONS, MASS))
+    ahead, carried, moved = np.empty((af.MOTIONS, MASS)), np.zeros((af.MOTIONS, MASS)), np.zeros((af.MOTIONS, MASS))
     deviations, corrections = np.empty(af.MOTIONS), np.zeros((af.MOTIONS, af.MOTIONS))
     for i in range(af.MOTIONS):
         for k in range(MASS):
             ahead[i, k] = (i == k) + frames * (process.F[i, k] - (i == k))
             for j in range(MASS):
-                spread[i, j] += ahead[i, k] * P[k, j]
+                carried[i, j] += ahead[i, k] * P[k, j]
                 moved[i, j] += ahead[i, k] * (P_prior[k, j] - P[k, j])
     for i in range(af.MOTIONS):
         variance = frames * process.Q[i, i]
         for k in range(MASS):
-            variance += spread[i, k] * ahead[i, k]
+            variance += carried[i, k] * ahead[i, k]
             for j in range(af.MOTIONS):
                 corrections[i, j] += moved[i, k] * ahead[j, k]
         deviations[i] = math.sqrt(variance)

@@ -107,7 +107,7 @@ class TablePlant:
 
     def limits(self) -> tuple[float, float]:
         aeroplane = self._aeroplane
-        return aeroplane.body.rigid["stall_alpha"], aeroplane.fastest(self._truth.item(af.ALTITUDE), self.setting.flaps)
+        return aeroplane.stall_alpha, aeroplane.fastest(self._truth.item(af.ALTITUDE), self.setting.flaps)
 
     def step(self, commands: Floats, time: float, levers: Setting | None = None) -> None:
         progress = [strike.progress(time) for strike in self._strikes]
@@ -118,7 +118,8 @@ class TablePlant:
         flaps, gear, _ = moved_towards(self.setting, self._levers, self.airframe, self._dt)
         self.setting = Setting(flaps, gear, altitude)
         self._aeroplane.place(altitude, speed, self.setting)
-        self._aeroplane.body.extra["loading"] = 1 - self._trial.burn * time
+        if self._trial.burn:
+            self._aeroplane.body.extra["loading"] = 1 - self._trial.burn * time
         wing = altitude + self.airframe.gear.height
         self._air.blow(wing, speed, self._dt)
         if self._trial.headwind or self._trial.crosswind:

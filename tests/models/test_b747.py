@@ -12,10 +12,11 @@ from intervalq.models.actuators import drive, settled
 from intervalq.models.aircraft import read_aircraft
 from intervalq.models.atmosphere import atmosphere
 from intervalq.models.body import body_of
+from intervalq.models.design.advice import advise
 from intervalq.models.dynamics import GAINS, advance, evaluate
 from intervalq.models.failures import Effect, Failure, damage
 from intervalq.models.linearize import linearize, modes
-from intervalq.models.trim import NoTrim, advise, trim
+from intervalq.models.trim import NoTrim, trim
 
 B747 = read_aircraft("b747")
 APPROACH = B747["approach"]

@@ -8,9 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from numba import typeof
 
 import intervalq
 from intervalq.controllers.database import save
+from intervalq.models import pinning
 from intervalq.models.design.tuning import Approaching, Tuning
 from intervalq.models.failures import Effect, Failure
 from intervalq.onboard.events import Cause
@@ -177,3 +179,23 @@ print(opened, len(set(flight.points)) > 1, flight.lost)
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert run.stdout == "[] True False\n", run.stderr
+
+
+def test_pinned_kernels_are_always_given_the_same_types(scheduled_database, pilot):
+    seen = {}
+
+    def watch(frame, event, _):
+        if event == "call" and frame.f_code.co_filename == pinning.__file__ and frame.f_code.co_name == "call":
+            types = tuple(map(typeof, frame.f_locals["arguments"]))
+            seen.setdefault(frame.f_locals["compiled"].__name__, set()).add(types)
+
+    faults = Effect("sensor-biased", -40, ("airspeed",)), Effect("engine-out", 1, ("engine4",))
+    trial = replace(to_land(scheduled_database, missed=0.1), start=Start(-5000.0, 0.0, 0.0), height=-650.0, seconds=3.0)
+    sys.setprofile(watch)
+    try:
+        fly(pilot, replace(trial, strikes=(Strike(2.0, Failure("both", faults)),)))
+        fly(pilot, Trial("approach", (), seconds=1))
+    finally:
+        sys.setprofile(None)
+    assert len(seen) > 10
+    assert [name for name, types in seen.items() if len(types) > 1] == []
