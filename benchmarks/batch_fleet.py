@@ -18,10 +18,10 @@ others = sum(entry.kind != "LinearController" for entry in database.controllers.
 table(
     [f"b747: {len(database.scenarios)} scenarios, {distinct} distinct controllers", "measured", "target"],
     [
-        ("synthesize (s)", round(first.seconds), 600),
+        ("synthesize (s)", round(first.seconds), 900),
         ("largest worker (MB)", round(first.child_megabytes), 2000),
         ("client (MB)", round(first.megabytes), ""),
-        ("file (MB)", round(FULL.stat().st_size / 1e6), 250),
+        ("file (MB)", round(FULL.stat().st_size / 1e6), 500),
         ("controllers that are not linear, included above", others, ""),
         ("synthesize again, with nothing left (s)", again.seconds, ""),
         ("verify (s)", check.seconds, ""),

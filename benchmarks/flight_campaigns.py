@@ -1,6 +1,6 @@
 """Whether the scheme works: failures, healthy hours, and failures that the bank lacks.
 
-It takes about 20 minutes. Name `failures`, `healthy`, `rival` or `unmodelled` to run only those parts.
+Name `failures`, `healthy`, `rival` or `unmodelled` to run only those parts.
 """
 
 import sys
@@ -11,7 +11,7 @@ from _common import full_database, table
 from intervalq.controllers.database import Database
 from intervalq.simulation.campaign import campaign
 from intervalq.simulation.campaign.plan import Plan
-from intervalq.simulation.trial import LIGHT
+from intervalq.simulation.trial import DESIGN_GUSTS
 
 database = Database.open(full_database())
 
@@ -70,7 +70,7 @@ HOURS = Plan(failures=("healthy",), seconds=3600)
 
 def healthy():
     show(campaign(database, 100, seed=102, plan=HOURS, variants=["switching"]), FALSE)
-    design = Plan(("approach",), ("healthy",), gust_sigmas=(LIGHT,), turning=(True,), seconds=600, spread=False)
+    design = Plan(("approach",), ("healthy",), gust_sigmas=(DESIGN_GUSTS,), turning=(True,), seconds=600, spread=False)
     show(campaign(database, 30, seed=103, plan=design, variants=["switching"]), ["steps_certified"])
 
 

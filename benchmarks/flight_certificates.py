@@ -21,14 +21,14 @@ def largest_sigma(fleet, condition):
     low, high = 0.0, 4.0
     for _ in range(7):
         middle = replace(condition, gust_sigma=(low + high) / 2, failures=condition.failures[:1], stall_recovery=())
-        problems = design(replace(fleet, conditions=(middle,)))[1].values()
+        problems = design(replace(fleet, conditions=(middle,), airframes=()))[1].values()
         certified = all(train(problem, experiments=1).standing == Standing.CERTIFIED for problem in problems)
         low, high = (middle.gust_sigma, high) if certified else (low, middle.gust_sigma)
     return f"{math.floor(10 * low / FOOT) / 10} ft/s"
 
 
 database, fleet, rows, order = Database.open(full_database()), read_fleet("b747"), [], list(Standing)
-for condition in fleet.conditions[:2]:
+for condition in (each for each in fleet.conditions if each.name in ("approach", "cruise")):
     bank = database.banks[condition.name]
     distinct = {scenario.name for scenario in bank.scenarios[1:] if not scenario.same_as}
     healthy, *found = margins(database, bank.name)

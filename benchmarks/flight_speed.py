@@ -29,12 +29,12 @@ class Timed(Autopilot):
 
 STEPS = []
 database = Database.open(full_database())
-pilots = {name: Timed(database, name) for name in database.banks}
+pilot = Timed(database, prepare="all")
 trials = [Plan().trial(database.banks, 70_000_000 + i) for i in range(151)]
-fly(pilots[trials[0].condition], trials.pop(0))
+fly(pilot, trials.pop(0))
 STEPS.clear()
 start = time.perf_counter()
-flights = [fly(pilots[trial.condition], trial) for trial in trials]
+flights = [fly(pilot, trial) for trial in trials]
 speed = sum(flight.time[-1] for flight in flights) / (time.perf_counter() - start)
 median, tail, worst = np.percentile(STEPS, [50, 99.9, 100]) * 1e6
 switches = sum(len(flight.switches) for flight in flights)
