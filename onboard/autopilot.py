@@ -19,6 +19,7 @@ from intervalq.models.errors import InputError, suggest
 from intervalq.onboard.engagement import Engagement, Readings, Ready
 from intervalq.onboard.events import Event
 from intervalq.onboard.guidance.plan import ApproachPlan
+from intervalq.onboard.guidance.profile import rehearse_flare
 from intervalq.onboard.guidance.situation import Orders
 from intervalq.onboard.laws import Laws
 from intervalq.onboard.observer import Observer
@@ -251,6 +252,7 @@ class Autopilot:
     def _rehearse(self) -> None:
         """Run every path once, so that no kernel is compiled or read from disk in flight."""
         self.reset()
+        rehearse_flare(self._tuning.approaching)
         level = Measurement(*self.bank.trim.state)._replace(heading=0.0)
         for runway in None, None, 0.0:
             self.step(level, runway=runway, position=Position(-1e6, 0.0, level.altitude))

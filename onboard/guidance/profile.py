@@ -67,3 +67,8 @@ def foreseen(p: Profile, ahead: Floats, along: float, step: float, pushes: Pushe
             total[i] += by_ground[j, i] * math.exp(-max(height, 0.0) / pushes.fading)
         height, slope = lower, flatter
     return total
+
+
+def rehearse_flare(s: Approaching) -> None:
+    """Load the kernel that only a final approach calls."""
+    foreseen(new_profile(1.0, 1.0, 0.0, 1.0, s), np.zeros((3, 1, 1)), 0.0, 1.0, Pushes(1.0, 0.0, 1.0))

@@ -23,7 +23,7 @@ def test_the_library_has_forty_different_failures_at_each_condition_and_every_ki
         damaged = [damage(condition.airframe, failure) for failure in condition.failures[1:]]
         assert len({(a.table.tobytes(), a.effectors) for a in damaged}) >= 40
         kinds = {effect.kind for failure in condition.failures for effect in failure.effects}
-        assert {kind for kind in KINDS if not kind.startswith("sensor")} - kinds == {"rate", "drag"}
+        assert {kind for kind in KINDS if not kind.startswith("sensor")} <= kinds
 
 
 def test_a_sweep_is_named_by_severity_and_covers_the_gaps(tmp_path):

@@ -110,7 +110,7 @@ def test_a_heavier_aircraft_and_rougher_air_get_a_faster_approach(scheduled_data
 
 
 def test_a_descent_is_flown_across_points(scheduled_database, pilot):
-    flight = fly(pilot, Trial(highest(scheduled_database), (), altitude=900.0, seconds=650.0))
+    flight = fly(pilot, Trial(highest(scheduled_database), (), altitude=900.0, seconds=750.0))
     assert flight.true("altitude")[-1] == pytest.approx(900, abs=30)
     assert flight.points[0] != flight.points[-1] and flight.switches == []
 

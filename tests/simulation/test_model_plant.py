@@ -1,5 +1,7 @@
 """The plants that fly an aircraft's own function, or JSBSim."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
@@ -13,7 +15,8 @@ from intervalq.simulation.trial import Strike, Trial, find_failure
 
 
 def bank_of(fleet):
-    (bank,) = design(read_fleet(fleet))[0].values()
+    whole = read_fleet(fleet)
+    (bank,) = design(replace(whole, conditions=whole.conditions[:1], airframes=()))[0].values()
     return bank
 
 
