@@ -240,6 +240,7 @@ class Approaching(NamedTuple):
     touchdown_by_thrust: float = 700.0  # or here with thrust alone, which cannot hold off the ground's pull,
     headwind_seconds: float = 9.0  # and further by this time's worth of the headwind, whose shear brings it down early;
     sink: float = 0.9  # at this rate, m/s,
+    sink_by_thrust: float = 1.6  # or this one with thrust alone, which floats on a gentler slope,
     flare_seconds: float = 6.0  # after a flare of this length,
     settle_seconds: float = 2.2  # and this long on its last slope.
     usual_lag: float = 5.0  # Where the height answers more slowly, the sink and the flare grow as the lag's root.

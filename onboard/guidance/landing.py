@@ -112,8 +112,9 @@ class Landing:
         if not final:
             self._gate_height = max(s.gate, s.final_seconds * speed * math.tan(s.glide))
         if not final or height > s.gate / 2:
-            aim = s.touchdown_by_thrust if law.pilots[LONGITUDINAL].by_thrust else s.touchdown
-            aim += s.headwind_seconds * self._headwind
+            if law.pilots[LONGITUDINAL].by_thrust:
+                s = s._replace(touchdown=s.touchdown_by_thrust, sink=s.sink_by_thrust)
+            aim = s.touchdown + s.headwind_seconds * self._headwind
             self._profile = new_profile(
                 max(speed - self._headwind, speed / 2), self._loop.height.lag, aim, self._wing, s
             )

@@ -51,6 +51,6 @@ def test_its_flights_are_followed_alike(database, failure):
 
 @pytest.mark.parametrize("failure", FAILURES)
 def test_its_database_flies(database, failure):
-    flight = intervalq.simulate(database, failure, seconds=40, gust_sigma=0.9)
+    flight = intervalq.simulate(database, failure, at=40, seconds=40, gust_sigma=0.9)
     assert (flight.lost, flight.selected) == (False, failure)
     assert flight.summary()["certified_share"] > 0
