@@ -94,6 +94,8 @@ class AircraftFilter(ExtendedKalmanFilter):
         Each sensor's health, as defined in `screening`.
     """
 
+    SI: Floats  # filterpy keeps the inverse of the innovations' covariance here.
+
     def __init__(self, aeroplane: Aeroplane, bank: Bank, tuning: Tuning, first: Frame) -> None:
         assumed, count, states = bank.assumptions, len(bank.parameters), PARAMETERS + len(bank.parameters) + BIASES
         super().__init__(states, len(SENSORS))
