@@ -30,7 +30,7 @@ def test_our_own_flight_is_replayed_as_it_was_flown(flight_database, tmp_path, c
     again = replay(flight_database, tmp_path / "flight.csv")
     assert again.selected == "rudder-jam:5"
     assert np.count_nonzero(again.selections != flight.selections) <= 1  # The switch may move by a frame.
-    np.testing.assert_allclose(again.parameters[-1], flight.parameters[-1], atol=0.02)
+    np.testing.assert_array_less(np.abs(again.parameters[-1] - flight.parameters[-1]), again.deviations[-1])
     assert json.loads(command("replay", flight_database.path, tmp_path / "flight.csv", "--json").stdout)["switches"] > 0
 
 

@@ -230,7 +230,9 @@ def test_a_fleet_that_workers_design_has_the_same_bits(site):
     settings = {"aircraft": "b747", "conditions": {"approach": {}}}
     settings["failures"] = {"jam": {"kind": "jam", "surface": "rudder", "angle_deg": [-4, -2, 2, 4]}}
     fleet = build_fleet(validate(FleetFile, settings, "fleet"), read_aircraft("b747", Path()))
-    here = checksum(to_tree(design(fleet)))
+    design(fleet)  # A kernel's last bits may differ in the process that compiled it, so both sides load it.
+    with multiprocessing.get_context("spawn").Pool(1) as alone:
+        here = checksum(to_tree(alone.apply(design, (fleet,))))
     with connect(scheduler=site.address) as pool:
         assert checksum(to_tree(design(fleet, pool.in_order))) == here
 
