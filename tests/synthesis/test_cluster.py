@@ -226,15 +226,19 @@ def test_one_worker_of_a_host_compiles_and_a_task_that_kills_workers_fails_alone
     ]
 
 
+def checksums_alone_and_on_workers(fleet, address):
+    with connect(scheduler=address) as pool:
+        return checksum(to_tree(design(fleet))), checksum(to_tree(design(fleet, pool.in_order)))
+
+
 def test_a_fleet_that_workers_design_has_the_same_bits(site):
     settings = {"aircraft": "b747", "conditions": {"approach": {}}}
     settings["failures"] = {"jam": {"kind": "jam", "surface": "rudder", "angle_deg": [-4, -2, 2, 4]}}
     fleet = build_fleet(validate(FleetFile, settings, "fleet"), read_aircraft("b747", Path()))
     design(fleet)  # A kernel's last bits may differ in the process that compiled it, so both sides load it.
-    with multiprocessing.get_context("spawn").Pool(1) as alone:
-        here = checksum(to_tree(alone.apply(design, (fleet,))))
-    with connect(scheduler=site.address) as pool:
-        assert checksum(to_tree(design(fleet, pool.in_order))) == here
+    with multiprocessing.get_context("spawn").Pool(1) as client:
+        alone, spread = client.apply_async(checksums_alone_and_on_workers, (fleet, site.address)).get(timeout=300)
+    assert alone == spread
 
 
 def test_a_worker_of_another_version_gets_advice(site, monkeypatch):
