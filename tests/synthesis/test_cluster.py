@@ -3,6 +3,7 @@
 import json
 import multiprocessing
 import os
+import pickle
 import random
 import signal
 import subprocess
@@ -226,18 +227,24 @@ def test_one_worker_of_a_host_compiles_and_a_task_that_kills_workers_fails_alone
     ]
 
 
-def checksums_alone_and_on_workers(fleet, address):
-    with connect(scheduler=address) as pool:
-        return checksum(to_tree(design(fleet))), checksum(to_tree(design(fleet, pool.in_order)))
-
-
 def test_a_fleet_that_workers_design_has_the_same_bits(site):
     settings = {"aircraft": "b747", "conditions": {"approach": {}}}
     settings["failures"] = {"jam": {"kind": "jam", "surface": "rudder", "angle_deg": [-4, -2, 2, 4]}}
     fleet = build_fleet(validate(FleetFile, settings, "fleet"), read_aircraft("b747", Path()))
     design(fleet)  # A kernel's last bits may differ in the process that compiled it, so both sides load it.
-    with multiprocessing.get_context("spawn").Pool(1) as client:
-        alone, spread = client.apply_async(checksums_alone_and_on_workers, (fleet, site.address)).get(timeout=300)
+    script = f"""
+import pickle, sys
+from {checksum.__module__} import checksum
+from {connect.__module__} import connect
+from {design.__module__} import design
+from {to_tree.__module__} import to_tree
+
+fleet = pickle.load(sys.stdin.buffer)
+with connect(scheduler={site.address!r}) as pool:
+    print(checksum(to_tree(design(fleet))), checksum(to_tree(design(fleet, pool.in_order))))
+"""
+    run = subprocess.run([sys.executable, "-c", script], input=pickle.dumps(fleet), stdout=subprocess.PIPE, check=True)
+    alone, spread = run.stdout.split()
     assert alone == spread
 
 
