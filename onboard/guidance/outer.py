@@ -13,7 +13,7 @@ from scipy.linalg import block_diag, solve_discrete_are, solve_discrete_lyapunov
 
 from intervalq.models import airframe as af
 from intervalq.models.arrays import Floats
-from intervalq.models.design.tuning import Approaching
+from intervalq.models.design.approaching import Approaching
 from intervalq.models.wind import LINEAR_GUSTS, first_order_lengths
 from intervalq.onboard.axis import AxisPilot
 

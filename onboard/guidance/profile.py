@@ -7,7 +7,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from intervalq.models.arrays import Floats
-from intervalq.models.design.tuning import Approaching
+from intervalq.models.design.approaching import Approaching
 from intervalq.models.kernels import kernel
 from intervalq.models.wind import shear
 

@@ -12,8 +12,8 @@ from intervalq.models.actuators import drive, engine_lags, settled, with_actuato
 from intervalq.models.airframe import Airframe
 from intervalq.models.arrays import Floats
 from intervalq.models.design.advice import holds_path
+from intervalq.models.design.approaching import Approaching
 from intervalq.models.design.bank import Trim, schedule_of
-from intervalq.models.design.tuning import Approaching
 from intervalq.models.failures import damage
 from intervalq.models.linearize import linearize
 from intervalq.models.problem import discretize

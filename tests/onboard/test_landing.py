@@ -13,7 +13,8 @@ from numba import typeof
 import intervalq
 from intervalq.controllers.database import save
 from intervalq.models import pinning
-from intervalq.models.design.tuning import Approaching, Tuning
+from intervalq.models.design.approaching import Approaching
+from intervalq.models.design.tuning import Tuning
 from intervalq.models.failures import Effect, Failure
 from intervalq.onboard.events import Cause
 from intervalq.simulation.campaign import Runner
