@@ -2,7 +2,7 @@
 
 import typer
 
-from intervalq.cli import export, flight, learn, logs, store
+from intervalq.cli import export, flight, learn, logs, store, synthesize
 
 app = typer.Typer(
     help="Interval Q-learning controllers with checkable bounds, for aircraft that fail in flight.",
@@ -14,7 +14,7 @@ app = typer.Typer(
 )
 app.command()(flight.demo)
 app.command()(logs.init)
-app.command()(store.synthesize)
+app.command()(synthesize.synthesize)
 app.command()(store.inspect)
 app.command()(store.verify)
 app.command()(store.query)

@@ -136,6 +136,18 @@ class Scenario:
         return np.abs(np.vstack([axis.patterns for axis in self.axes.values()])).sum(axis=0) > 0
 
 
+@dataclass(frozen=True)
+class RequiredMargins:
+    """The least stability margins of each loop.
+
+    `gain` is a factor, either way, and `phase` an angle. `delay` is in seconds, beyond the declared latency.
+    """
+
+    gain: float
+    phase: float
+    delay: float
+
+
 @dataclass(frozen=True, eq=False)
 class Assumptions:
     """What a bank was designed for.
@@ -145,6 +157,7 @@ class Assumptions:
     fast commands of speed, flight path and bank are taken up. `probe` is each surface's largest probing amplitude.
     `buffet` is how far the filter expects p, q and r to wander in a second, beyond what gusts and the model explain.
     `latency` is how late the sensors and the commands are together, and the `absent` sensors are not fitted.
+    `margins` is None in a database that was made without any.
     """
 
     gust_sigma: float
@@ -158,6 +171,7 @@ class Assumptions:
     buffet: Floats | None = None
     latency: float = 0.0
     absent: tuple[str, ...] = ()
+    margins: RequiredMargins | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -69,6 +69,7 @@ def _assumptions(condition: Condition, settings: FleetFile, usual: Trim) -> Assu
         probe=settings.probing * probe,
         latency=settings.latency_s,
         absent=tuple(dict.fromkeys(settings.absent)),
+        margins=settings.margins.required(settings.dt_s),
     )
 
 

@@ -1,5 +1,6 @@
 """The tables of a fleet file."""
 
+import math
 from typing import Annotated
 
 import numpy as np
@@ -8,6 +9,7 @@ from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat
 from intervalq.models.airframe import Role
 from intervalq.models.arrays import Floats
 from intervalq.models.atmosphere import CEILING
+from intervalq.models.design.bank import RequiredMargins
 from intervalq.models.design.tuning import LONGEST_LATENCY
 from intervalq.models.errors import suggest
 from intervalq.models.failures import SENSORS
@@ -109,6 +111,18 @@ class Buffet(UnitTable):
     r_dps: float = Field(default=0.0, ge=0, le=30)
 
 
+class MarginsTable(UnitTable):
+    """The least stability margins of each loop. The delay is beyond the declared latency, and a frame by default."""
+
+    gain_db: float = Field(default=6.0, ge=0, le=40)
+    phase_deg: float = Field(default=45.0, ge=0, lt=90)
+    delay_s: float | None = Field(default=None, ge=0, le=5)
+
+    def required(self, dt: float) -> RequiredMargins:
+        delay = dt if self.delay_s is None else self.delay_s
+        return RequiredMargins(10 ** (self.gain_db / 20), math.radians(self.phase_deg), delay)
+
+
 class ConditionTable(UnitTable):
     configuration: str | None = None
     altitude_m: float | None = Field(default=None, ge=0, le=CEILING)
@@ -158,5 +172,6 @@ class FleetFile(UnitTable):
     noise: Noises = Noises()
     bias: Biases = Biases()
     buffet: Buffet = Buffet()
+    margins: MarginsTable = MarginsTable()
     conditions: dict[str, ConditionTable] = Field(default_factory=dict)
     failures: dict[str, FailureTable] = Field(default_factory=dict)
