@@ -50,6 +50,7 @@ class Effector:
 
     A surface follows its command through one `lag` and its `rate` limit, and an engine through two such lags. The
     part `stuck_share` ignores the command and runs to `stuck_at`. `gain` scales the effect of the whole.
+    A surface that mirrors another names that `twin`, and the two `also` have a role on the other axis.
     """
 
     name: str
@@ -61,6 +62,8 @@ class Effector:
     gain: float = 1.0
     stuck_share: float = 0.0
     stuck_at: float = 0.0
+    twin: str = ""
+    also: Role | None = None
 
     @property
     def authority(self) -> float:

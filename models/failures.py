@@ -13,6 +13,7 @@ import numpy as np
 
 from intervalq.models import airframe as af
 from intervalq.models.airframe import Airframe, Effector, Role
+from intervalq.models.design.mixing import serving, side_of
 
 HEALTHY = "healthy"
 
@@ -75,6 +76,10 @@ def _each(airframe: Airframe, names: tuple[str, ...], changes: Callable[[Effecto
 
 def _with_role(airframe: Airframe, *roles: Role) -> tuple[str, ...]:
     return tuple(e.name for e in airframe.effectors if e.role in roles)
+
+
+def _serving(airframe: Airframe, *roles: Role) -> tuple[str, ...]:
+    return tuple(airframe.effector_names[i] for role in roles for i in serving(airframe, role))
 
 
 def _weaken(airframe: Airframe, names: tuple[str, ...], loss: float) -> Airframe:
@@ -183,7 +188,7 @@ def _fin(airframe: Airframe, effect: Effect) -> Airframe:
         (af.ROLLING, af.BY_R): 0.419,
         (af.YAWING, af.BY_R): 0.875,
     }
-    return _weaken(_scale(airframe, losses, effect.severity), _with_role(airframe, Role.YAW), effect.severity)
+    return _weaken(_scale(airframe, losses, effect.severity), _serving(airframe, Role.YAW), effect.severity)
 
 
 def _wing(airframe: Airframe, effect: Effect) -> Airframe:
@@ -194,7 +199,11 @@ def _wing(airframe: Airframe, effect: Effect) -> Airframe:
     table[:, af.LIFT, af.BY_ONE] -= lost_lift
     table[:, af.ROLLING, af.BY_ONE] += (0.275 if effect.targets == ("right",) else -0.275) * lost_lift
     table[:, af.PITCHING, af.BY_ONE] += 0.52 * lost_lift
-    return _weaken(damaged, _with_role(airframe, Role.ROLL), effect.severity / 2)
+    for index in serving(airframe, Role.ROLL):
+        side = side_of(airframe, index)
+        loss = effect.severity / 2 if not side else min(effect.severity, 1.0) if (side,) == effect.targets else 0.0
+        damaged = _weaken(damaged, (airframe.effector_names[index],), loss)
+    return damaged
 
 
 def _icing(airframe: Airframe, effect: Effect) -> Airframe:

@@ -13,7 +13,7 @@ from intervalq.models.arrays import Floats
 from intervalq.models.design.bank import Bank, Scenario, choose_bank, schedule_of
 from intervalq.models.design.schedule import FLAP_REACH
 from intervalq.models.design.signature import with_changes
-from intervalq.models.design.tuning import DEFAULT_TUNING, Tuning
+from intervalq.models.design.tuning import Tuning
 from intervalq.models.envelope import Aeroplane
 from intervalq.models.errors import InputError, suggest
 from intervalq.onboard.engagement import Engagement, Readings, Ready
@@ -65,13 +65,14 @@ class Autopilot:
         condition: str | None = None,
         *,
         dt: float | None = None,
-        tuning: Tuning = DEFAULT_TUNING,
+        tuning: Tuning | None = None,
         prepare: Literal["start", "all", "none"] = "start",
     ) -> None:
         if prepare not in ("start", "all", "none"):
             raise InputError(f'prepare is "{prepare}". Give "start", "all" or "none".')
         database = database.in_memory() if prepare == "start" else database
-        self.bank, self._tuning = choose_bank(database.banks, condition), tuning
+        self.bank = choose_bank(database.banks, condition)
+        self._tuning = tuning = tuning or self.bank.assumptions.tuning
         self.dt, self.effectors = self.bank.dt, self.bank.airframe.effector_names
         if dt is not None and not math.isclose(dt, self.dt):
             raise InputError(f"These controllers run every {self.dt:g} s, not {dt:g} s. Set dt_s in the fleet file.")

@@ -68,7 +68,9 @@ class AxisPilot:
             reader=np.array(reader[owners], order="C"),
             slots=np.array(axis.slots[axis.motions :]),
             dynamics=np.hstack([problem.A, problem.B]),
-            phasors=probe_response(axis, problem, bank.assumptions.probe, probe_steps(bank.airframe)),
+            phasors=probe_response(
+                axis, problem, bank.assumptions.probe, probe_steps(bank.airframe, bank.assumptions.pace)
+            ),
             bounds=bounds,
             gust_bound=DEVIATIONS * bank.assumptions.gust_sigma,
             dt=bank.dt,

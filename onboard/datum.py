@@ -33,7 +33,8 @@ class Datum:
         (low, high), rows, patterns = airframe.travel, [], []
         steers = scenario.axes[LATERAL].orders[-1] > 1 or not (axis.orders == 1).any()
         used = scenario.used
-        pitching = airframe.derivatives(airframe.alpha)[af.PITCHING, af.BY_SURFACE :]
+        authorities = [e.authority for e in airframe.effectors[: airframe.surface_count]]
+        pitching = airframe.derivatives(airframe.alpha)[af.PITCHING, af.BY_SURFACE :] * authorities
         for j, (pattern, slot) in enumerate(zip(axis.patterns, first, strict=True)):
             ends, entry, served = (problem.states.low[slot], problem.states.high[slot]), axis.motions + j, pattern != 0
             if axis.orders[j] > 1:
@@ -44,9 +45,13 @@ class Datum:
                 patterns.append(pattern)
                 continue
             for e, trimmer in enumerate(airframe.effectors):
-                if trimmer.role is Role.TRIM and trimmer.authority > 0 and not used[e]:
-                    own = int(pattern.argmax())
-                    gain = pitching[own] * airframe.effectors[own].authority / (pitching[e] * trimmer.authority)
+                if (
+                    trimmer.role is Role.TRIM
+                    and trimmer.authority > 0
+                    and not used[e]
+                    and pitching @ pattern[: len(pitching)]
+                ):
+                    gain = pitching @ pattern[: len(pitching)] / pitching[e]
                     rows.append(
                         (*ends, gain, low[e] - self._trim[e], high[e] - self._trim[e], trimmer.rate, 0.0, entry)
                     )

@@ -63,7 +63,7 @@ class Engagement:
         self.setting = self._setting(first, levers, levers)
         self.observer = Observer(ready.aeroplane, self.bank, tuning, self._frame(first))
         self.observer.filter.x[MASS] = self.bank.airframe.mass / ready.mass - 1
-        self.announcer, self._probe = Announcer(tuning.integrity.quiet_seconds), new_probe(self.bank.airframe)
+        self.announcer, self._probe = Announcer(tuning.integrity.quiet_seconds), new_probe(self.bank)
         self._covered, self._reasons = False, set[Status]()
         self.selected, self.scenario = 0, self.bank.scenarios[0]
         self._hand_over()

@@ -12,6 +12,7 @@ from intervalq.models import airframe as af
 from intervalq.models.arrays import Floats
 from intervalq.models.atmosphere import true_per_equivalent
 from intervalq.models.design.bank import AXES, LATERAL, LONGITUDINAL, STALL, Advice, Bank, Scenario, Trim
+from intervalq.models.design.probing import idle_probes
 from intervalq.models.design.ties import own_faults, scenario_faults
 from intervalq.models.design.tuning import Tuning
 from intervalq.models.errors import InputError
@@ -117,7 +118,7 @@ class Laws:
             speed=speed,
             airspeed=speed / true_per_equivalent(altitude),
             advice=scenario.advice,
-            idle_probe=np.where(scenario.used, 0.0, bank.assumptions.probe),
+            idle_probe=idle_probes(bank, scenario),
             stall=StallPilot(stall, bank.airframe, highest_alpha, steering.recovered, bank.dt) if stall else None,
         )
 

@@ -6,23 +6,23 @@ from typing import NamedTuple
 import numpy as np
 
 from intervalq.models.actuators import Actuators
-from intervalq.models.airframe import Airframe
 from intervalq.models.arrays import Floats, Phasors
+from intervalq.models.design.bank import Bank
 from intervalq.models.design.probing import probe_steps
 from intervalq.models.kernels import in_place
 from intervalq.models.pinning import pinned
 
 
 class Probe(NamedTuple):
-    """Each effector's `phase` and its `turn` in a frame, as unit phasors, and the share of full amplitude to fly."""
+    """Each probe's `phase` and its `turn` in a frame, as unit phasors, and the share of full amplitude to fly."""
 
     phase: Phasors
     turn: Phasors
     level: float
 
 
-def new_probe(airframe: Airframe) -> Probe:
-    turn = np.exp(1j * probe_steps(airframe))
+def new_probe(bank: Bank) -> Probe:
+    turn = np.exp(1j * probe_steps(bank.airframe, bank.assumptions.pace))
     return Probe(np.ones_like(turn), turn, 0.0)
 
 
@@ -33,8 +33,10 @@ def finish(commands: Floats, probe: Probe, idle: Floats, actuators: Actuators, d
     for e in range(len(commands)):
         probe.phase[e] *= probe.turn[e]
         probe.phase[e] /= abs(probe.phase[e])
-        limits, last = actuators.limits[e], actuators.commands[0, e]
-        wanted = commands[e] + probe.level * idle[e] * probe.phase[e].real
+    for e in range(len(commands)):
+        limits, last, wanted = actuators.limits[e], actuators.commands[0, e], commands[e]
+        for k in range(len(commands)):
+            wanted += probe.level * idle[e, k] * probe.phase[k].real
         if not math.isfinite(wanted):
             wanted = last
         if not limits.engine:

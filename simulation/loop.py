@@ -76,7 +76,8 @@ def fly(
     bank, dt = autopilot.bank, autopilot.dt
     frames = round((trial.failure_time + trial.seconds) / dt) + 1
     aircraft = plant_maker(plant)(bank, trial, frames)
-    sensors, judge, log = Sensors(bank.assumptions, trial, frames), Judge(dt), _Recorder(bank, frames)
+    sensors, log = Sensors(bank.assumptions, trial, frames), _Recorder(bank, frames)
+    judge = Judge(dt, bank.assumptions.loss)
     supervise = VARIANTS[check_variant(variant)](autopilot, trial, aircraft.airframe)
     autopilot.reset(aircraft.commands, without=trial.left_out, condition=trial.condition)
 

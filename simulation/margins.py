@@ -10,7 +10,6 @@ from intervalq.controllers.database import Database
 from intervalq.identification.online.belief import belief
 from intervalq.models.design.bank import Bank, Goals, choose_bank
 from intervalq.models.design.point import MISMATCH, DesignPoint
-from intervalq.models.design.tuning import DEFAULT_TUNING
 from intervalq.models.failures import damage
 from intervalq.onboard.autopilot import Autopilot, Command
 from intervalq.onboard.laws import ControlLaw, Laws
@@ -43,7 +42,7 @@ def margins(database: Database, condition: str | None = None, seed: int = 1) -> 
     """The margins of each scenario that has controllers of its own."""
     bank = choose_bank(database.banks, condition)
     autopilot, found = Autopilot(database, bank.name, prepare="none"), []
-    laws = Laws(bank, database, DEFAULT_TUNING)
+    laws = Laws(bank, database, bank.assumptions.tuning)
     for index in range(len(bank.scenarios)):
         if not (law := laws[index]).borrowed:
             scenario, banks = bank.scenarios[index], (0.0, bank.assumptions.bank, -bank.assumptions.bank)
@@ -72,7 +71,7 @@ def _inside(bank: Bank, index: int, law: ControlLaw, seed: int) -> dict[float, f
 
 def _hand_over(autopilot: Autopilot, bank: Bank, index: int, law: ControlLaw, angle: float, seed: int) -> float | None:
     inside: list[bool] = []
-    signature, still = np.array(bank.signatures[index]), new_probe(bank.airframe)
+    signature, still = np.array(bank.signatures[index]), new_probe(bank)
 
     def try_to_take_over(time: float, command: Command) -> None:
         if time > _STRIKE_TIME - bank.dt / 2 and all(inside):

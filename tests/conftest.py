@@ -74,6 +74,8 @@ def command(monkeypatch, capsys):
 
 SMALL_FLEET = """
 aircraft = "b747"
+limits = { q_dps = 8, p_dps = 15, r_dps = 8 }
+weights = { roll_rate = 0.05, pitch_rate = 0.05, yaw_rate = 0.05 }
 
 [conditions.approach]
 
@@ -115,6 +117,8 @@ def autopilot(flight_database):
 
 SCHEDULED_FLEET = """
 aircraft = "b747"
+limits = { q_dps = 8, p_dps = 15, r_dps = 8 }
+weights = { roll_rate = 0.05, pitch_rate = 0.05, yaw_rate = 0.05 }
 
 [schedule]
 altitude_ft = [0, 16000]

@@ -18,6 +18,7 @@ from intervalq.models.aircraft.schema import AircraftFile, Configuration
 from intervalq.models.aircraft.tabulate import level, tabulate_function, tabulate_linear
 from intervalq.models.airframe import Airframe, Effector, Role
 from intervalq.models.arrays import Floats
+from intervalq.models.design.mixing import serving, with_twins
 from intervalq.models.errors import InputError
 from intervalq.models.files.builtin import locate
 from intervalq.models.files.toml_input import read_toml, validate
@@ -68,7 +69,13 @@ def read_configurations(spec: Spec, folder: Path = Path(), model: Any = None) ->
         else:
             found[name], advice = _modelled(file, c, given, folder, place), "Check _rad and _deg in the model's inputs."
         check_control_power(found[name].airframe, place, advice)
-    return found
+    paired = with_twins([aircraft.airframe for aircraft in found.values()])
+    if not serving(paired[0], Role.PITCH) or not serving(paired[0], Role.ROLL) + serving(paired[0], Role.YAW):
+        raise InputError(
+            f'{source}: surfaces: one needs the role "pitch", and one "roll" or "yaw", unless two mirror each other '
+            "and can do both, as elevons do. Add what is missing."
+        )
+    return {name: replace(found[name], airframe=airframe) for name, airframe in zip(found, paired, strict=True)}
 
 
 def _bare(file: AircraftFile, c: Configuration) -> Airframe:

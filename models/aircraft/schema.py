@@ -186,8 +186,6 @@ class AircraftFile(Table):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         roles = {surface.role for surface in self.surfaces.values()}
-        if "pitch" not in roles or not roles & {"roll", "yaw"}:
-            raise ValueError('surfaces: one needs the role "pitch", and one "roll" or "yaw". Add what is missing.')
         for surface in self.surfaces:
             if surface.startswith(("engine", "throttle", "thrust")) or not surface:
                 raise ValueError(f'surfaces: the name "{surface}" would be taken for an engine. Rename it.')

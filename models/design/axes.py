@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -10,31 +10,37 @@ from intervalq.models import airframe as af
 from intervalq.models.actuators import engine_lags, with_actuators
 from intervalq.models.airframe import Airframe, Role
 from intervalq.models.arrays import Floats
-from intervalq.models.design.bank import AXES, LATERAL, LONGITUDINAL, Assumptions, Axis, Trim
+from intervalq.models.design.bank import AXES, LATERAL, LONGITUDINAL, Assumptions, Axis, LossCriteria, Trim
+from intervalq.models.design.mixing import DEAD, WEAK, Move, surface_moves
 from intervalq.models.errors import InputError
 from intervalq.models.linearize import Linearization, linearize
 from intervalq.models.problem import LinearProblem, Signals, discretize
 from intervalq.models.trim import STALL_MARGIN
 from intervalq.models.wind import LINEAR_GUSTS
 
-HORIZON_SECONDS = 20.0  # The discount's time constant.
-WEAK = 0.3  # Below this share of its healthy effect, the yaw surfaces get help from the engines.
-DEAD = 0.05
+HORIZON_SECONDS = 20.0  # The discount's time constant, at a 747's pace.
+SHORT_OF_LOSS = math.radians(0.5)
 
 NEGLIGIBLE = 1e-4  # An entry is dropped if, at full scale, it moves its motion by this share of its limit a second.
 FULL_GUST = 3.0  # The full scale of a gust, m/s.
 MODEL_DIGITS = 3
 
-# Each motion's unit and its cost at its limit, then the costs of a surface, its rate, an engine's states and command.
-_MOTIONS = {
-    **{"speed": ("m/s", 4.0), "alpha": ("rad", 1.0), "q": ("rad/s", 0.3), "pitch": ("rad", 4.0)},
-    **{"beta": ("rad", 1.0), "p": ("rad/s", 0.3), "r": ("rad/s", 0.3), "bank": ("rad", 9.0)},
-}
-_SURFACE_COST, _RATE_COST, _ENGINE_COST, _THROTTLE_COST = 0.1, 0.05, (0.05, 0.01, 0.01), 0.2
+_UNITS = ("m/s", "rad", "rad/s", "rad", "rad", "rad/s", "rad/s", "rad")  # Of the motions.
+_ENGINE_COSTS = {"": 0.25, "_spool": 0.05, "_delay": 0.05}  # Of an engine's states, as shares of its command's.
 
 
 class NoControl(InputError):
     """Nothing is left to steer an axis with."""
+
+
+@dataclass(frozen=True, eq=False)
+class CostWeights:
+    """What each motion, a surface, a command of thrust, and the rate of a surface of each role cost at their limits."""
+
+    motions: tuple[float, ...] = (4.0, 1.0, 0.3, 4.0, 1.0, 0.3, 0.3, 9.0)
+    surfaces: float = 0.1
+    thrust: float = 0.2
+    rates: Mapping[Role, float] = field(default_factory=lambda: dict.fromkeys(Role, 0.05))
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +57,7 @@ class Requirements:
     envelope: Floats
     channel_envelope: Mapping[Role, float]
     estimation_error: Floats
+    weights: CostWeights = CostWeights()
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +70,7 @@ class Channel:
     size: float
     rate: float = 0.0
     lags: tuple[float, ...] = ()
+    probe: int = 0
 
 
 def tidy(values: Floats, digits: int = 4, rounding: np.ufunc = np.rint) -> Floats:
@@ -72,15 +80,13 @@ def tidy(values: Floats, digits: int = 4, rounding: np.ufunc = np.rint) -> Float
     return rounding(values * scale) / scale + 0.0
 
 
-def _authority(airframe: Airframe, role: Role) -> float:
-    return max((abs(e.authority) for e in airframe.effectors if e.role is role), default=0.0)
-
-
 def steers_by_thrust(airframe: Airframe) -> tuple[bool, bool]:
     """For each axis, whether its surfaces leave some of the steering to the engines."""
     arms = airframe.jets[_working_engines(airframe)[airframe.surface_count :], af.ABOUT_Z]
     can_yaw = bool(np.any(arms > 0) and np.any(arms < 0))
-    return _authority(airframe, Role.PITCH) < DEAD, can_yaw and _authority(airframe, Role.YAW) < WEAK
+    moves = surface_moves(airframe)
+    pitch, yaw = (max((m.authority for m in moves if m.role is role), default=0.0) for role in (Role.PITCH, Role.YAW))
+    return pitch == 0, can_yaw and yaw < WEAK
 
 
 def engine_room(airframe: Airframe) -> float:
@@ -95,19 +101,13 @@ def _working_engines(airframe: Airframe) -> np.ndarray:
 
 
 def _surfaces(airframe: Airframe, trim: Trim, *roles: Role) -> list[Channel]:
-    identity = np.eye(len(airframe.effectors))
+    moves = [move for move in surface_moves(airframe) if move.role in roles]
     return [
         Channel(
-            e.name,
-            e.role,
-            identity[i],
-            e.low - trim.commands[i],
-            e.high - trim.commands[i],
-            (e.high - e.low) / 2,
-            e.rate,
+            m.name, m.role, m.pattern, *m.span(airframe, trim.commands), m.size(airframe), m.rate(airframe), (), m.probe
         )
-        for i, e in enumerate(airframe.effectors)
-        if e.role in roles and abs(e.authority) >= DEAD
+        for m in moves
+        if any(move.authority for move in moves)
     ]
 
 
@@ -116,9 +116,7 @@ def _engines(name: str, airframe: Airframe, trim: Trim, signs: Floats, share: fl
     if not _working_engines(airframe).any():
         return []
     pattern = np.concatenate([np.zeros(airframe.surface_count), signs])
-    moved = pattern != 0
-    ends = (np.array(airframe.travel) - trim.commands)[:, moved] / pattern[moved]
-    low, high = share * ends.min(axis=0).max(), share * ends.max(axis=0).min()
+    low, high = Move(name, Role.THRUST, pattern, share, 1.0, 0).span(airframe, trim.commands)
     # Where thrust only holds the speed, two lags stand in for the delay as well, and the problem has a state less.
     lags = engine_lags(airframe, with_delay=steers)
     return [Channel(name, Role.THRUST, pattern, low, high, 0.5 * share, lags=lags)]
@@ -152,7 +150,8 @@ def negligible(limits: Floats, channels: list[Channel]) -> Floats:
 
 def axis_problems(airframe: Airframe, trim: Trim, needs: Requirements) -> dict[str, tuple[Axis, LinearProblem]]:
     """The undisturbed problem of each axis, for a damaged `airframe`."""
-    linear, (low, high), problems = linearize(airframe, trim), motion_limits(airframe, trim, needs.limits), {}
+    linear, problems = linearize(airframe, trim), {}
+    low, high = motion_limits(airframe, trim, needs.limits, needs.assumptions.loss)
     for name, channels in axis_channels(airframe, trim).items():
         if not channels:
             raise NoControl(f"nothing is left to control its {name} motion")
@@ -163,16 +162,17 @@ def axis_problems(airframe: Airframe, trim: Trim, needs: Requirements) -> dict[s
             orders=np.array([len(channel.lags) or 1 for channel in channels]),
             model=tidy(np.where(np.abs(model) < negligible(needs.limits[rows], channels), 0.0, model), MODEL_DIGITS),
             envelope=tidy(np.array([*needs.envelope[rows], *envelope]), 2),
+            probes=np.array([channel.probe for channel in channels]),
         )
         motions = [
-            (motion, _MOTIONS[motion][0], low[row], high[row], _MOTIONS[motion][1] / needs.limits[row] ** 2)
+            (motion, _UNITS[row], low[row], high[row], needs.weights.motions[row] / needs.limits[row] ** 2)
             for motion, row in zip(AXES[name].motions, rows, strict=True)
         ]
-        problems[name] = axis, _problem(name, axis, channels, motions, needs.estimation_error[rows], needs.dt)
+        problems[name] = axis, _problem(name, axis, channels, motions, needs)
     return problems
 
 
-def motion_limits(airframe: Airframe, trim: Trim, size: Floats) -> tuple[Floats, Floats]:
+def motion_limits(airframe: Airframe, trim: Trim, size: Floats, loss: LossCriteria) -> tuple[Floats, Floats]:
     """The lowest and highest departure of each motion from the trim, for limits of this `size`."""
     x, altitude = trim.state, trim.state[af.ALTITUDE]
     low, high = -size.copy(), size.copy()
@@ -180,10 +180,10 @@ def motion_limits(airframe: Airframe, trim: Trim, size: Floats) -> tuple[Floats,
     high[af.SPEED] = min(high[af.SPEED], max(fastest - x[af.SPEED], 0.01 * x[af.SPEED]))
     to_stall = airframe.stall_alpha - x[af.ALPHA]
     high[af.ALPHA] = min(high[af.ALPHA], max(to_stall - STALL_MARGIN, to_stall / 2))
-    low[af.PITCH] = max(low[af.PITCH], math.radians(-19.5) - x[af.PITCH])
-    high[af.PITCH] = min(high[af.PITCH], math.radians(29.5) - x[af.PITCH])
+    low[af.PITCH] = max(low[af.PITCH], loss.least_pitch + SHORT_OF_LOSS - x[af.PITCH])
+    high[af.PITCH] = min(high[af.PITCH], loss.most_pitch - SHORT_OF_LOSS - x[af.PITCH])
     # An aircraft that trims only in a large sideslip gets some room beyond that, short of where it counts as lost.
-    sideslip = min(max(size[af.BETA], abs(x[af.BETA]) + size[af.BETA] / 2), math.radians(19.5))
+    sideslip = min(max(size[af.BETA], abs(x[af.BETA]) + size[af.BETA] / 2), loss.sideslip - SHORT_OF_LOSS)
     low[af.BETA], high[af.BETA] = -sideslip, sideslip
     lateral = AXES[LATERAL].rows
     low[lateral] -= x[lateral]
@@ -205,24 +205,21 @@ def discrete_model(axis: Axis, channels: list[Channel], dt: float) -> tuple[Floa
     return discretize(*with_actuators(axis.A, axis.B, [channel.lags for channel in channels]), dt)
 
 
-def _problem(
-    name: str, axis: Axis, channels: list[Channel], motions: list[Row], error: Floats, dt: float
-) -> LinearProblem:
-    states, actions = list(motions), []
+def _problem(name: str, axis: Axis, channels: list[Channel], motions: list[Row], needs: Requirements) -> LinearProblem:
+    states, actions, weights, dt = list(motions), [], needs.weights, needs.dt
     for c in channels:
         if c.lags:
-            for suffix, cost in zip(("", "_spool", "_delay")[: len(c.lags)], _ENGINE_COST, strict=False):
-                states.append((c.name + suffix, "1", c.low, c.high, cost / c.size**2))
-            actions.append((f"{c.name}_command", "1", c.low, c.high, _THROTTLE_COST / c.size**2))
+            for suffix, share in list(_ENGINE_COSTS.items())[: len(c.lags)]:
+                states.append((c.name + suffix, "1", c.low, c.high, share * weights.thrust / c.size**2))
+            actions.append((f"{c.name}_command", "1", c.low, c.high, weights.thrust / c.size**2))
         else:
-            states.append((c.name, "rad", c.low, c.high, _SURFACE_COST / c.size**2))
-            actions.append((f"{c.name}_rate", "rad/s", -c.rate, c.rate, _RATE_COST / c.rate**2))
+            states.append((c.name, "rad", c.low, c.high, weights.surfaces / c.size**2))
+            actions.append((f"{c.name}_rate", "rad/s", -c.rate, c.rate, weights.rates[c.role] / c.rate**2))
     A, B = discrete_model(axis, channels, dt)
     # The autopilot knows its own commands, so the actuators' states carry no estimation error.
-    error = np.pad(tidy(error, 2, np.ceil), (0, len(A) - axis.motions))
-    return LinearProblem(
-        name, dt, round(math.exp(-dt / HORIZON_SECONDS), 5), _signals(states), _signals(actions), A, B, error
-    )
+    error = np.pad(tidy(needs.estimation_error[AXES[name].rows], 2, np.ceil), (0, len(A) - axis.motions))
+    discount = round(math.exp(-dt / (HORIZON_SECONDS * needs.assumptions.pace.path)), 5)
+    return LinearProblem(name, dt, discount, _signals(states), _signals(actions), A, B, error)
 
 
 def acceleration_matrix(axis: Axis, problem: LinearProblem) -> Floats:

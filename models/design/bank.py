@@ -1,5 +1,6 @@
 """What is stored about an aircraft at one flight condition: its failure scenarios, and how to tell them apart."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,6 +10,7 @@ import numpy as np
 
 from intervalq.models.airframe import STATE_NAMES, Airframe
 from intervalq.models.arrays import Flags, Floats, Integers
+from intervalq.models.design.tuning import Pace, Tuning, scaled_tuning
 from intervalq.models.errors import InputError
 from intervalq.models.failures import Failure
 
@@ -72,10 +74,11 @@ class Advice:
 class Axis:
     """How one axis's control problem is tied to the aircraft.
 
-    The axis steers through channels: a surface, or the engines together or against each other. Row `i` of `patterns`
-    is what one unit of channel `i` adds to each effector's command, and `orders[i]` is its number of states: 1 for a
-    surface, more for engines. `model` is the continuous `[A B G]` of the axis's motions, for the channels and the
-    three gusts. `envelope` holds the largest departures of the motions and channels from their set point over which
+    The axis steers through channels: a surface, or twins or engines together or against each other. Row `i` of
+    `patterns` is what one unit of channel `i` adds to each effector's command, and `orders[i]` is its number of states:
+    1 for surfaces, more for engines. It carries the probe numbered `probes[i]`, by default that of its one surface.
+    `model` is the continuous `[A B G]` of the axis's motions, for the channels and the three gusts.
+    `envelope` holds the largest departures of the motions and channels from their set point over which
     the mismatch was sampled.
     """
 
@@ -83,6 +86,13 @@ class Axis:
     orders: Integers
     model: Floats
     envelope: Floats
+    probes: Integers | None = None
+
+    @property
+    def probed(self) -> dict[int, int]:
+        """The probe of each channel that has one, by their numbers."""
+        probes = self.patterns.argmax(axis=1) if self.probes is None else self.probes
+        return {j: int(probes[j]) for j in np.flatnonzero(self.orders == 1).tolist()}
 
     @property
     def motions(self) -> int:
@@ -148,6 +158,22 @@ class RequiredMargins:
     delay: float
 
 
+@dataclass(frozen=True)
+class LossCriteria:
+    """Beyond these an aircraft counts as lost. The loads are in g. The defaults are a transport aircraft's.
+
+    A stall that lasts `stall_seconds`, or to the end of the flight, has not been recovered from.
+    """
+
+    bank: float = math.radians(60)
+    sideslip: float = math.radians(20)
+    least_pitch: float = math.radians(-20)
+    most_pitch: float = math.radians(30)
+    least_load: float = -1.0
+    most_load: float = 2.5
+    stall_seconds: float = 10.0
+
+
 @dataclass(frozen=True, eq=False)
 class Assumptions:
     """What a bank was designed for.
@@ -157,7 +183,8 @@ class Assumptions:
     fast commands of speed, flight path and bank are taken up. `probe` is each surface's largest probing amplitude.
     `buffet` is how far the filter expects p, q and r to wander in a second, beyond what gusts and the model explain.
     `latency` is how late the sensors and the commands are together, and the `absent` sensors are not fitted.
-    `margins` is None in a database that was made without any.
+    `margins` is None in a database that was made without any. `pace` scales the runtime's `tuning` to the aircraft.
+    `chosen` holds each setting by its key in a fleet file, for `choices.choices`, and `stated` those that the file had.
     """
 
     gust_sigma: float
@@ -172,6 +199,15 @@ class Assumptions:
     latency: float = 0.0
     absent: tuple[str, ...] = ()
     margins: RequiredMargins | None = None
+    loss: LossCriteria = LossCriteria()
+    pace: Pace = field(default_factory=Pace)
+    chosen: dict[str, float] = field(default_factory=dict)
+    stated: tuple[str, ...] = ()
+
+    @property
+    def tuning(self) -> Tuning:
+        """The runtime's settings for this aircraft and frame time."""
+        return scaled_tuning(self.pace)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,15 +14,15 @@ from intervalq.models.arrays import Floats
 from intervalq.models.design.advice import advise, approach_speed
 from intervalq.models.design.axes import NoControl, Requirements
 from intervalq.models.design.bank import STALL, Assumptions, Bank, Scenario, Trim
+from intervalq.models.design.defaults import Chooser, Trimmed, frame_and_pace
 from intervalq.models.design.filter_noise import estimation_sigma
 from intervalq.models.design.point import design_point
-from intervalq.models.design.probing import probe_amplitudes
+from intervalq.models.design.probing import probe_amplitudes, probe_steps
 from intervalq.models.design.schedule import LANDING_CEILING
 from intervalq.models.design.signature import parameter_names, parameter_sizes, signature
 from intervalq.models.errors import InputError
 from intervalq.models.failures import Failure, damage
-from intervalq.models.fleet import Condition, Fleet, FleetFile
-from intervalq.models.linearize import linearize
+from intervalq.models.fleet import Condition, Fleet
 from intervalq.models.nonlinear.problems import KnownModel
 from intervalq.models.nonlinear.stall import stall_problem
 from intervalq.models.problem import DEVIATIONS, LinearProblem
@@ -41,35 +41,46 @@ def design(fleet: Fleet, mapper: Mapper = map) -> tuple[dict[str, Bank], Problem
     banks: dict[str, Bank] = {}
     problems: Problems = {}
     schedule = tuple(condition.name for condition in fleet.conditions) if fleet.airframes else ()
-    for condition in fleet.conditions:
-        try:
-            usual = trim(condition.airframe, condition.altitude, condition.airspeed)
-        except NoTrim as error:
-            raise InputError(
-                f'{fleet.source}: the healthy aircraft has no trim at "{condition.name}": {error}. '
-                "Change the airspeed, the altitude or the mass, or check the aircraft's data."
-            ) from None
-        bank = _bank(condition, fleet, usual, problems, mapper)
-        banks[condition.name] = replace(bank, schedule=schedule, airframes=fleet.airframes)
+    points = [_trimmed(condition, fleet) for condition in fleet.conditions]
+    dt, pace = frame_and_pace(fleet, points)
+    # Every setting is checked before any failure is worked on.
+    for chosen in [Chooser(fleet, point, dt, pace) for point in points]:
+        bank = _bank(chosen, problems, mapper)
+        banks[bank.name] = replace(bank, schedule=schedule, airframes=fleet.airframes)
     return banks, problems
 
 
-def _assumptions(condition: Condition, settings: FleetFile, usual: Trim) -> Assumptions:
-    limits = settings.limits.values(condition.airspeed)
-    probe = probe_amplitudes(condition.airframe, linearize(condition.airframe, usual).B, settings.dt_s)
+def _trimmed(condition: Condition, fleet: Fleet) -> Trimmed:
+    try:
+        return Trimmed(condition, trim(condition.airframe, condition.altitude, condition.airspeed))
+    except NoTrim as error:
+        raise InputError(
+            f'{fleet.source}: the healthy aircraft has no trim at "{condition.name}": {error}. '
+            "Change the airspeed, the altitude or the mass, or check the aircraft's data."
+        ) from None
+
+
+def _assumptions(chosen: Chooser) -> Assumptions:
+    condition, settings = chosen.point.condition, chosen.fleet.settings
+    frequencies = probe_steps(condition.airframe, chosen.pace) / chosen.dt
+    probe = probe_amplitudes(condition.airframe, chosen.point.linear.B, chosen.limits, frequencies)
     return Assumptions(
         gust_sigma=condition.gust_sigma,
         model_error=settings.model_error,
         bank=condition.bank,
         path=condition.path,
-        command_rates=np.array([0.015 * af.GRAVITY, 0.04 * limits[af.Q], limits[af.P] / 6]),
+        command_rates=chosen.command_rates,
         noise=settings.noise.values(),
         bias=settings.bias.values(),
         buffet=np.radians([settings.buffet.p_dps, settings.buffet.q_dps, settings.buffet.r_dps]),
         probe=settings.probing * probe,
         latency=settings.latency_s,
         absent=tuple(dict.fromkeys(settings.absent)),
-        margins=settings.margins.required(settings.dt_s),
+        margins=settings.margins.required(chosen.dt),
+        loss=chosen.loss,
+        pace=chosen.pace,
+        chosen=chosen.chosen,
+        stated=chosen.stated,
     )
 
 
@@ -81,17 +92,18 @@ def _landing_masses(condition: Condition, fleet: Fleet) -> tuple[float, ...]:
     return tuple(np.geomspace(condition.airframe.mass / HEAVIEST, HEAVIEST * heaviest, MASSES).tolist())
 
 
-def _bank(condition: Condition, fleet: Fleet, usual: Trim, problems: Problems, mapper: Mapper) -> Bank:
+def _bank(chosen: Chooser, problems: Problems, mapper: Mapper) -> Bank:
+    fleet, condition, usual, dt = chosen.fleet, chosen.point.condition, chosen.point.trim, chosen.dt
     settings, masses = fleet.settings, _landing_masses(condition, fleet)
-    healthy, assumptions = condition.airframe, _assumptions(condition, settings, usual)
+    healthy, assumptions = condition.airframe, _assumptions(chosen)
     sizes = parameter_sizes(healthy)
     tolerance = 0.7 * settings.model_error * sizes
-    error = DEVIATIONS * estimation_sigma(healthy, usual, assumptions, tolerance, settings.dt_s)
+    error = DEVIATIONS * estimation_sigma(healthy, usual, assumptions, tolerance, dt)
     scenarios: list[Scenario] = []
     signatures, spreads = [], []
     seen: dict[bytes, str] = {}
-    limits, envelope = settings.limits.values(condition.airspeed), condition.envelope.values(condition.airspeed)
-    needs = Requirements(settings.dt_s, assumptions, limits, envelope, condition.envelope.channels(), error)
+    envelope = condition.envelope.values(condition.airspeed)
+    needs = Requirements(dt, assumptions, chosen.limits, envelope, condition.envelope.channels(), error, chosen.weights)
     each = partial(_scenario, condition, usual, needs, masses)
     for failure, (scenario, fit, own) in zip(condition.failures, mapper(each, condition.failures), strict=True):
         first = seen.setdefault((np.round(fit / sizes, 4) + 0.0).tobytes(), failure.name)
@@ -102,7 +114,7 @@ def _bank(condition: Condition, fleet: Fleet, usual: Trim, problems: Problems, m
     reach = np.maximum(np.abs(signatures).max(axis=0), 0.5 * sizes)
     return Bank(
         name=condition.name,
-        dt=settings.dt_s,
+        dt=dt,
         airframe=healthy,
         assumptions=assumptions,
         scenarios=tuple(scenarios),

@@ -98,7 +98,7 @@ def settle(airframe: Airframe, trim: Trim, change: Floats, doubt: Variances, dt:
 
 def estimation_sigma(airframe: Airframe, trim: Trim, assumptions: Assumptions, tolerance: Floats, dt: float) -> Floats:
     """The deviation of the error in each motion, for the healthy aircraft in the design turbulence."""
-    doubt = variances(assumptions, tolerance, Doubts(), _ROUGHER * assumptions.gust_sigma)
+    doubt = variances(assumptions, tolerance, assumptions.tuning.doubts, _ROUGHER * assumptions.gust_sigma)
     settled = settle(airframe, trim, 0 * tolerance, doubt, dt, _SETTLING_SECONDS)
     sigma = _MARGIN * spread_ahead(settled.process, settled.P, settled.P, assumptions.latency / dt)[0]
     sigma[[af.P, af.Q, af.R]] *= _RATE_MARGIN

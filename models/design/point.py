@@ -130,7 +130,7 @@ class DesignPoint:
         # The limits on speed, alpha and beta are on the flow, of which the gust is a part.
         flow = np.zeros(len(steady.lift))
         flow[: axis.motions] = DEVIATIONS * a.gust_sigma * np.abs(steady.flow).sum(axis=1)
-        probe = np.abs(probe_response(axis, problem, a.probe, probe_steps(self.healthy))).sum(axis=1)
+        probe = np.abs(probe_response(axis, problem, a.probe, probe_steps(self.healthy, a.pace))).sum(axis=1)
         return gust, Reserve(GUST_ANGLE, flow, flow), Reserve(PROBE, probe, probe)
 
     def robust_problems(self) -> dict[str, LinearProblem]:

@@ -54,6 +54,7 @@ def own_faults(bank: Bank, banks: Mapping[str, Bank]) -> list[str]:
     checks = {
         "its frame time is not a positive number": 0 < bank.dt < math.inf,
         "its assumptions are not all finite sizes": all(0 <= size < math.inf for size in sizes)
+        and all(0 < share < 1e4 for share in (a.pace.modes, a.pace.path, a.pace.frames))
         and a.noise.shape == a.bias.shape == (len(SENSORS),)
         and a.probe.shape == (len(bank.airframe.effectors),)
         and bool((a.noise > 0).all()),
@@ -86,7 +87,7 @@ def _is_on_schedule(bank: Bank, banks: Mapping[str, Bank]) -> bool:
         and [s.failure for s in bank.scenarios] == [s.failure for s in first.scenarios]
         and len(bank.airframes) == len(first.airframes)
         and all(_same(one.table, other.table) for one, other in zip(bank.airframes, first.airframes, strict=True))
-        and (ours.latency, ours.absent) == (theirs.latency, theirs.absent)
+        and (ours.latency, ours.absent, ours.pace) == (theirs.latency, theirs.absent, theirs.pace)
         and all(_same(getattr(a, name), getattr(true, name)) for name in ("alphas", "table", "jets", "inertia"))
     )
 
@@ -144,7 +145,7 @@ def _model_checks(point: DesignPoint, name: str, true: Floats, channels: list[Ch
     # The limits stand in for the sizes that they were made from, which are within a factor of two of them.
     allowed = _ROUNDED * np.abs(true) + 4 * negligible(np.maximum(-low, high), channels)
     A, B = discrete_model(axis, channels, dt)
-    least, most = motion_limits(point.damaged, point.trim, np.full(af.MOTIONS, np.inf))
+    least, most = motion_limits(point.damaged, point.trim, np.full(af.MOTIONS, np.inf), point.assumptions.loss)
     rates = np.array([channel.rate if not channel.lags else np.inf for channel in channels])
     return {
         f"runs every {problem.dt:g} s, and the bank every {dt:g} s": problem.dt == dt,
@@ -208,18 +209,23 @@ def _evenly_kept(point: DesignPoint, name: str, room: Reserve) -> bool:
 
 
 def _overdrawn(point: DesignPoint) -> Iterator[str]:
-    """Check, in exact arithmetic, that what the axes may command together is within each effector's travel."""
+    """Check, in exact arithmetic, that what the axes may command together is within each travel and rate."""
     for i, effector in enumerate(point.damaged.effectors):
         low = high = Fraction(point.trim.commands[i])
+        rate = Fraction(0)
         for name, axis in point.axes.items():
             problem = point.problems[name]
             for j in np.flatnonzero(axis.patterns[:, i]):
-                surface = axis.orders[j] == 1
+                surface, amount = axis.orders[j] == 1, Fraction(axis.patterns[j, i])
                 limits, at = (problem.states, axis.slots[axis.motions + j]) if surface else (problem.actions, j)
-                ends = [Fraction(axis.patterns[j, i]) * Fraction(end[at]) for end in (limits.low, limits.high)]
+                ends = [amount * Fraction(end[at]) for end in (limits.low, limits.high)]
                 low, high = low + min(ends), high + max(ends)
+                if surface:
+                    rate += abs(amount) * Fraction(max(-problem.actions.low[j], problem.actions.high[j]))
         if low < effector.low or high > effector.high:
             yield f"the axes' shares exceed the travel of {effector.name}"
+        if rate > effector.rate:
+            yield f"the axes' shares exceed the rate of {effector.name}"
 
 
 def _is_its_stall(stored: object, damaged: af.Airframe, scenario: Scenario, dt: float) -> bool:

@@ -1,15 +1,19 @@
 """Every setting of the onboard runtime, as one record.
 
-Most are in units of the sensors' noise, of the bank's tolerances or of frames, and so scale with the fleet's own
-figures. All were chosen on simulated flights. A *distance* is minus twice a log-likelihood.
+The values here were chosen on simulated flights of a 747 with a frame of 0.2 s. Many are in units of the sensors' noise
+or of the bank's tolerances. `scaled_tuning` fits those that count seconds or frames to another aircraft.
+A *distance* is minus twice a log-likelihood.
 """
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from intervalq.models.design.approaching import Approaching
 
 LONGEST_LATENCY = 1.0  # Of the sensors and the commands together, s.
+TRANSPORT_FRAME = 0.2
 
 
 class Doubts(NamedTuple):
@@ -219,3 +223,48 @@ class Tuning(NamedTuple):
 
 
 DEFAULT_TUNING = Tuning()
+
+
+@dataclass(frozen=True)
+class Pace:
+    """An aircraft's times as shares of a 747's: those of its fast `modes`, and those in which its `path` changes.
+
+    `frames` is how many of its frames make up the one that its modes call for.
+    """
+
+    modes: float = 1.0
+    path: float = 1.0
+    frames: float = 1.0
+
+
+@lru_cache(maxsize=64)
+def scaled_tuning(pace: Pace) -> Tuning:
+    """The default record for an aircraft of this pace."""
+    t, quick, slow = DEFAULT_TUNING, pace.modes, pace.path
+    # Evidence comes with each frame, so a longer frame than the aircraft's own takes no fewer of them.
+    frames = max(pace.frames, 1.0)
+
+    def scaled(record: Any, *groups: tuple[float, str]) -> Any:
+        changes = {name: getattr(record, name) * factor for factor, names in groups for name in names.split()}
+        return record._replace(
+            **{k: round(v) if isinstance(getattr(record, k), int) else v for k, v in changes.items()}
+        )
+
+    return t._replace(
+        doubts=scaled(
+            t.doubts,
+            (quick, "latency"),
+            (quick**0.5, "latency_walk"),
+            (quick**-0.5, "speed_walk flow_walk attitude_walk"),
+            (quick**-1.5, "roll_rate_walk rate_walk"),
+        ),
+        weather=scaled(t.weather, (frames, "most_frames noise_frames")),
+        screening=scaled(t.screening, (frames / quick, "repeats_to_freeze frames_to_readmit")),
+        alarms=scaled(t.alarms, (frames, "kept_frames"), (1 / frames, "leak")),
+        surprises=scaled(t.surprises, (frames, "longest_gap")),
+        selecting=scaled(t.selecting, (quick, "dwell")),
+        diagnosis=scaled(t.diagnosis, (quick**0.5, "settling look_seconds")),
+        integrity=scaled(t.integrity, (quick, "window_seconds")),
+        steering=scaled(t.steering, (frames, "smoothing_frames probe_frames"), (slow, "follow_seconds")),
+        commanding=scaled(t.commanding, (slow, "dive_seconds hold_seconds")),
+    )

@@ -13,6 +13,7 @@ from intervalq.models.design.bank import RequiredMargins
 from intervalq.models.design.tuning import LONGEST_LATENCY
 from intervalq.models.errors import suggest
 from intervalq.models.failures import SENSORS
+from intervalq.models.files.toml_input import Table
 from intervalq.models.files.unit_table import UnitTable
 from intervalq.models.files.units import FOOT
 from intervalq.models.fleet.failure_table import FailureTable
@@ -37,17 +38,61 @@ class Motions(UnitTable):
         return np.array([speed * airspeed, *np.radians(angles)])
 
 
-class Limits(Motions):
-    """Hard limits: about the trim in pitch, and about zero laterally. Alpha also stays 2 deg short of the stall."""
+class Limits(UnitTable):
+    """Hard limits: about the trim in pitch, and about zero laterally. Alpha also stays 2 deg short of the stall.
 
-    speed: float = Field(default=0.2, gt=0, lt=0.5)
-    alpha_deg: PositiveFloat = 10.0
-    q_dps: PositiveFloat = 8.0
-    pitch_deg: PositiveFloat = 13.0
-    beta_deg: float = Field(default=10.0, gt=0, le=19)
-    p_dps: PositiveFloat = 15.0
-    r_dps: PositiveFloat = 8.0
-    bank_deg: float = Field(default=35.0, gt=0, le=59)
+    Here and in the next three tables, what is not given is derived from the aircraft.
+    """
+
+    speed: float | None = Field(default=None, gt=0, lt=0.5)
+    alpha_deg: PositiveFloat | None = None
+    q_dps: PositiveFloat | None = None
+    pitch_deg: PositiveFloat | None = None
+    beta_deg: PositiveFloat | None = None
+    p_dps: PositiveFloat | None = None
+    r_dps: PositiveFloat | None = None
+    bank_deg: PositiveFloat | None = None
+
+
+Weight = Annotated[float, Field(ge=1e-6, le=1e6)] | None
+
+
+class WeightsTable(Table):
+    """What each signal costs in a frame, when it is at its limit."""
+
+    speed: Weight = None
+    alpha: Weight = None
+    q: Weight = None
+    pitch: Weight = None
+    beta: Weight = None
+    p: Weight = None
+    r: Weight = None
+    bank: Weight = None
+    surfaces: Weight = None
+    thrust: Weight = None
+    roll_rate: Weight = None
+    pitch_rate: Weight = None
+    yaw_rate: Weight = None
+
+
+class CommandsTable(UnitTable):
+    """How fast a new command is taken up."""
+
+    acceleration_g: float | None = Field(default=None, gt=0, le=1)
+    path_dps: PositiveFloat | None = None
+    bank_dps: PositiveFloat | None = None
+
+
+class LossTable(UnitTable):
+    """Beyond these a simulated aircraft counts as lost."""
+
+    bank_deg: float | None = Field(default=None, ge=5, le=85)
+    sideslip_deg: float | None = Field(default=None, ge=2, le=45)
+    least_pitch_deg: float | None = Field(default=None, ge=-80, lt=0)
+    most_pitch_deg: float | None = Field(default=None, gt=0, le=80)
+    least_load_g: float | None = Field(default=None, ge=-20, lt=1)
+    most_load_g: float | None = Field(default=None, gt=1, le=20)
+    stall_s: PositiveFloat | None = None
 
 
 class Envelope(Motions):
@@ -160,7 +205,7 @@ class ScheduleTable(UnitTable):
 
 class FleetFile(UnitTable):
     aircraft: str
-    dt_s: float = Field(default=0.2, ge=0.005, le=1)
+    dt_s: float | None = Field(default=None, ge=0.001, le=1)
     model_error: float = Field(default=0.05, gt=0, le=0.5)
     probing: float = Field(default=1.0, ge=0, le=3)
     latency_s: float = Field(default=0.0, ge=0, le=LONGEST_LATENCY)
@@ -168,6 +213,9 @@ class FleetFile(UnitTable):
     experiments: int | None = Field(default=None, ge=1)
     schedule: ScheduleTable | None = None
     limits: Limits = Limits()
+    weights: WeightsTable = WeightsTable()
+    commands: CommandsTable = CommandsTable()
+    loss: LossTable = LossTable()
     envelope: Envelope = Envelope()
     noise: Noises = Noises()
     bias: Biases = Biases()

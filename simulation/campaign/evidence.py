@@ -13,26 +13,26 @@ from intervalq.models.airframe import Airframe
 from intervalq.models.arrays import Floats
 from intervalq.models.design.advice import holds_path
 from intervalq.models.design.approaching import Approaching
-from intervalq.models.design.bank import Trim, schedule_of
+from intervalq.models.design.bank import Bank, Trim, schedule_of
 from intervalq.models.failures import damage
 from intervalq.models.linearize import linearize
 from intervalq.models.problem import discretize
 from intervalq.models.trim import NoTrim, trim
-from intervalq.simulation import loss
 from intervalq.simulation.flight import Flight
 from intervalq.simulation.plant import starting_point
 from intervalq.simulation.rivals.variants import ORACLE_DELAY
 from intervalq.simulation.touchdown import BOX
 
 UNEXPLAINED = "none: a plan within the limits exists"
-_HORIZON = 20.0
+_HORIZON, _MOST_STEPS = 20.0, 400
 
 
 def evidence(flight: Flight) -> str:
     """A failed trim or an infeasible program, or else `UNEXPLAINED`.
 
     The program asks for any commands at all, from the moment that the oracle is told, that keep the linearized damaged
-    aircraft from being lost for 20 s in calm air. It has every working effector, with its travel, rate and lag.
+    aircraft from being lost for 20 s, or 400 frames, in calm air. It has every working effector, with its travel, rate
+    and lag.
     """
     bank, trial = flight.bank, flight.trial
     damaged = damage(bank.airframe.with_mass(trial.mass or bank.airframe.mass), trial.failure)
@@ -47,7 +47,7 @@ def evidence(flight: Flight) -> str:
     start = list((flight.truth[told, : af.FLIGHT_STATES] - steady.state)[: af.MOTIONS])
     for e, (state, trimmed) in enumerate(zip(actuators.state, steady.commands, strict=True)):
         start += [state["position"] - trimmed, *([state["spool"] - trimmed] if e >= damaged.surface_count else [])]
-    excess = math.degrees(_least_excess(damaged, steady, np.array(start), bank.dt))
+    excess = math.degrees(_least_excess(damaged, steady, np.array(start), bank))
     if math.isnan(excess):
         return "none: the program could not be solved"
     return f"infeasible: the best commands pass a limit by {excess:.2g} deg" if excess > 1e-3 else UNEXPLAINED
@@ -68,11 +68,12 @@ def cannot_land(flight: Flight, database: Database) -> str:
     return "it has no straight, steady flight on the glide path" if low else "no point is near the ground"
 
 
-def _least_excess(airframe: Airframe, steady: Trim, start: Floats, dt: float) -> float:
+def _least_excess(airframe: Airframe, steady: Trim, start: Floats, bank: Bank) -> float:
     """How far pitch, sideslip or bank must pass its limit.
 
     The states are the motions, the surfaces, and each engine's thrust and spool. The inputs are rates and throttles.
     """
+    dt, loss = bank.dt, bank.assumptions.loss
     linear, count, surfaces = linearize(airframe, steady), len(steady.commands), airframe.surface_count
     lags = [()] * surfaces + [engine_lags(airframe, with_delay=False)] * (count - surfaces)
     n, (A, B) = len(start), discretize(*with_actuators(linear.A, linear.B, lags), dt)
@@ -82,8 +83,8 @@ def _least_excess(airframe: Airframe, steady: Trim, start: Floats, dt: float) ->
     states[:, af.MOTIONS : af.MOTIONS + surfaces] = travel[:, :surfaces]
     inputs = np.where(np.arange(count) < surfaces, np.outer([-1, 1], [e.rate for e in airframe.effectors]), travel)
     angles = [af.PITCH, af.BETA, af.BANK]
-    limits = np.array([loss.PITCH_RANGE, (-loss.MAX_SIDESLIP, loss.MAX_SIDESLIP), (-loss.MAX_BANK, loss.MAX_BANK)]).T
-    limits = np.tile(limits - steady.state[angles], steps := round(_HORIZON / dt))
+    limits = np.array([[loss.least_pitch, -loss.sideslip, -loss.bank], [loss.most_pitch, loss.sideslip, loss.bank]])
+    limits = np.tile(limits - steady.state[angles], steps := min(round(_HORIZON / dt), _MOST_STEPS))
 
     # The unknowns are every state, every input, and the excess.
     following = sparse.eye(steps * n) - sparse.kron(sparse.eye(steps, k=-1), A)

@@ -75,7 +75,7 @@ def test_named_turbulence_is_the_standard_s():
 def test_each_kind_of_loss(flight_database, name, value, word):
     airframe = flight_database.banks["approach"].airframe
     truth = dict.fromkeys(TRUTH, 0.0) | {"airspeed": 90, "altitude": 900, "az": -9.8, name: value}
-    judge = Judge(0.2)
+    judge = Judge(0.2, flight_database.banks["approach"].assumptions.loss)
     verdicts = [
         judge.verdict(np.array(list(truth.values()), float), airframe.stall_alpha, airframe.fastest(900))
         for _ in range(55)
