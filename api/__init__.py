@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from intervalq.onboard.status import Status as Status
     from intervalq.simulation.campaign import campaign as campaign
     from intervalq.simulation.loop import simulate as simulate
-    from intervalq.synthesis.batch import synthesize as synthesize
+    from intervalq.simulation.synthesize import synthesize as synthesize
     from intervalq.synthesis.learners.learn import learn as learn
     from intervalq.synthesis.linear import train as train
 
@@ -51,7 +51,7 @@ _HOMES = {
     "read_problem": "models.problem_file",
     "replay": "onboard.replay",
     "simulate": "simulation.loop",
-    "synthesize": "synthesis.batch",
+    "synthesize": "simulation.synthesize",
     "train": "synthesis.linear",
     "trim": "models.trim",
     "write_report": "cli.report",

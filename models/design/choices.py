@@ -1,10 +1,10 @@
 """The settings that a bank was designed with, and where each came from."""
 
+import math
 from dataclasses import dataclass
 
-import numpy as np
-
 from intervalq.models.design.bank import Bank
+from intervalq.models.design.mixing import surface_moves
 
 STATED = "stated"
 _USUAL = "the same for every aircraft"
@@ -39,7 +39,7 @@ RULES = {
 
 
 @dataclass(frozen=True)
-class Choice:
+class ChosenSetting:
     """A `key` of a fleet file, its `value` in the key's unit, and whether the file `stated` it.
 
     `source` is "stated", or the rule that derived it.
@@ -51,22 +51,23 @@ class Choice:
     source: str
 
 
-def choices(bank: Bank) -> list[Choice]:
+def choices(bank: Bank) -> list[ChosenSetting]:
     """What was chosen for one condition. A database that was made without such a record has none."""
     a, pace = bank.assumptions, bank.assumptions.pace
     if not a.chosen:
         return []
     rows = [
-        Choice(key, value, key in a.stated, STATED if key in a.stated else RULES.get(key, ""))
+        ChosenSetting(key, value, key in a.stated, STATED if key in a.stated else RULES.get(key, ""))
         for key, value in a.chosen.items()
     ]
     rows += [
-        Choice("pace.modes", pace.modes, False, "the frame that its modes call for, over 0.2 s"),
-        Choice("pace.path", pace.path, False, "its speed over 65 m/s, up to 1"),
-        Choice("pace.frames", pace.frames, False, "the frame that its modes call for, over dt_s"),
+        ChosenSetting("pace.modes", pace.modes, False, "the frame that its modes call for, over 0.2 s"),
+        ChosenSetting("pace.path", pace.path, False, "its speed over 65 m/s, up to 1"),
+        ChosenSetting("pace.frames", pace.frames, False, "the frame that its modes call for, over dt_s"),
     ]
+    probes = ((move.name, math.degrees(a.probe[move.probe])) for move in surface_moves(bank.airframe))
     return rows + [
-        Choice(f"probe.{name}_deg", float(f"{size:.3g}"), False, "moves its rate by about 4 % of the limit")
-        for name, size in zip(bank.airframe.effector_names, np.degrees(a.probe).tolist(), strict=True)
+        ChosenSetting(f"probe.{name}_deg", float(f"{size:.3g}"), False, "moves its rate by about 4 % of the limit")
+        for name, size in probes
         if size
     ]
