@@ -33,13 +33,16 @@ class Answers:
     """One row for each state that was asked about.
 
     `lower` and `upper` bound the optimal value, and are infinite where there is no bound. `certified` is true only
-    where the controller's standing is certified and the state is in its certified set.
+    where the controller's standing is certified and the state is in its certified set. Under a problem's noise,
+    `expected_lower` and `expected_upper` enclose the expected return of the policy, and that of the best one.
     """
 
     certified: Flags
     lower: Floats
     upper: Floats
     actions: Floats
+    expected_lower: Floats | None = None
+    expected_upper: Floats | None = None
 
 
 class Controller(Protocol):

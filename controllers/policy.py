@@ -28,9 +28,10 @@ class Policy:
         self.controller, self._constants = controller, constants_of(controller)
         (n, m), flight = controller.problem.B.shape, np.zeros(1, FLIGHT)
         self._given, self._action = flight["given"][0, :n], flight["action"][0, :m]
+        self.pair = flight["pair"][0, : n + m]
         self._records = self._constants.record, flight
         # Every kernel is loaded now, so that none is in flight.
-        for kernel in (*tracking.KERNELS.values(), tracking.plan):
+        for kernel in (*tracking.KERNELS.values(), tracking.plan, tracking.follow):
             kernel(*self._records)
         self.reset()
 
@@ -68,6 +69,14 @@ class Policy:
         """The best effort's action, for a step that could not be covered anyway. It drops the nominal state."""
         self._give(state)
         return self._action.copy() if tracking.plan(*self._records) else np.zeros_like(self._action)
+
+    def follow(self, nominal: Floats) -> None:
+        """For a caller that adds the tube's feedback itself: take a step from as near this `nominal` state as it can.
+
+        `pair` then holds the nominal state and action of that step.
+        """
+        self._give(nominal)
+        tracking.follow(*self._records)
 
     def shift(self, move: Floats) -> float:
         """Take the share of a set point's `move` that keeps the nominal state in the hull, and return that share.

@@ -1,4 +1,4 @@
-"""A linear control problem with hard limits, a quadratic cost and bounded uncertainty."""
+"""A linear control problem with hard limits, a quadratic cost, and bounded or random uncertainty."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,8 +14,14 @@ MAX_OUTPUTS = 12
 MAX_LIMITS = MAX_STATES + MAX_ACTIONS + MAX_OUTPUTS
 DEVIATIONS = 3.3
 """How many standard deviations a bound stands for."""
-ESTIMATION_ERROR, ALL_SOURCES = "estimation error", "all"
-"""What a controller's shares call the estimate's own error, and all the sources together."""
+ESTIMATION_ERROR, NOISE, ALL_SOURCES = "estimation error", "noise", "all"
+"""What a controller's shares call the estimate's own error, the random disturbances, and all the sources together."""
+
+RISK, RISK_SECONDS = 1e-4, 60.0
+"""The most that a certified controller's chance of touching a limit may be, and within what time."""
+
+MAX_SOURCES = 12
+MOST_CORRELATION = 1 - 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +66,38 @@ class Disturbance:
 
 
 @dataclass(frozen=True, eq=False)
+class Sources:
+    """Named processes `w`, each of which keeps its `correlation` of itself from one sample to the next.
+
+    They add `E w` to the next state, and `felt w` to the limited signals, as a gust does to the airspeed.
+    """
+
+    names: tuple[str, ...]
+    E: Floats
+    correlation: Floats
+    felt: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Noise:
+    """Gaussian disturbances. Each column of these matrices is multiplied by its own white noise of unit variance.
+
+    `shocks` is added to the next state and `sources`, end to end. `error` is how far the true limited signals are from
+    those of the state. A certified controller touches a limit within a minute with a chance of at most `risk`.
+
+    The rest is no part of the proof. The tube is tuned to leave `spared` of the room at each limit to the set point.
+    `gust_sigma` is the turbulence that an aircraft's noise stands for.
+    """
+
+    sources: Sources
+    shocks: Floats
+    error: Floats
+    spared: Floats
+    risk: float = RISK
+    gust_sigma: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
 class Reserve:
     """Room that is set aside at each limit, for a set point or another known offset.
 
@@ -91,6 +129,7 @@ class LinearProblem:
     disturbances: tuple[Disturbance, ...] = ()
     reserves: tuple[Reserve, ...] = ()
     outputs: Outputs | None = None
+    noise: Noise | None = None
 
     @property
     def groups(self) -> dict[str, Signals | Outputs]:
@@ -172,6 +211,8 @@ def _faults(problem: LinearProblem) -> Iterator[str]:
             if not row.any():
                 yield f"outputs.{name}: its C and D are all zero. Correct them, or leave the output out."
     yield from _uncertainty_faults(problem)
+    if problem.noise:
+        yield from _noise_faults(problem.noise, n, len(problem.names))
 
 
 def _limit_faults(field: str, group: Signals | Outputs, names: tuple[str, ...]) -> Iterator[str]:
@@ -205,7 +246,7 @@ def _uncertainty_faults(problem: LinearProblem) -> Iterator[str]:
         yield from _matrix_faults(f"{source.name}.correlation", source.correlation, (count,))
         if (abs(source.correlation) > 1).any():
             yield f"{source.name}.correlation: give one number between -1 and 1 for each bound."
-        if source.name in (ESTIMATION_ERROR, ALL_SOURCES):
+        if source.name in (ESTIMATION_ERROR, NOISE, ALL_SOURCES):
             yield f'disturbances: "{source.name}" already names a share of the limits. Give the source another name.'
         sizes += [(f"{source.name}.bound", source.bound, count), (f"{source.name}.sigma", source.sigma, count)]
     for reserve in problem.reserves:
@@ -214,6 +255,29 @@ def _uncertainty_faults(problem: LinearProblem) -> Iterator[str]:
         yield from _matrix_faults(field, array, (count,))
         if (array < 0).any():
             yield f"{field}: it holds a negative number. Give sizes, without a sign."
+
+
+def _noise_faults(noise: Noise, n: int, limits: int) -> Iterator[str]:
+    sources, count = noise.sources, len(noise.sources.names)
+    if count > MAX_SOURCES:
+        yield f"noise: there are {count} correlated sources, and up to {MAX_SOURCES} are supported. Merge some."
+    for field, array, shape in (
+        ("E", sources.E, (n, count)),
+        ("correlation", sources.correlation, (count,)),
+        ("felt", sources.felt, (limits, count)),
+        ("shocks", noise.shocks, (n + count, *np.shape(noise.shocks)[-1:])),
+        ("error", noise.error, (limits, *np.shape(noise.error)[-1:])),
+        ("spared", noise.spared, (limits,)),
+    ):
+        yield from _matrix_faults(f"noise.{field}", array, shape)
+    if max(noise.shocks.shape[1], noise.error.shape[1]) > MAX_STATES + MAX_SOURCES:
+        yield f"noise: up to {MAX_STATES + MAX_SOURCES} independent parts are supported. Merge some."
+    if (abs(sources.correlation) > MOST_CORRELATION).any():
+        yield f"noise.correlation: give each a size of at most {MOST_CORRELATION:g}. A slower one is a bounded offset."
+    if not ((noise.spared >= 0) & (noise.spared < 1)).all():
+        yield "noise.spared: give shares from 0 to below 1."
+    if not 1e-12 <= noise.risk <= 0.1:
+        yield f"noise.risk: it is {noise.risk:g}. Give a chance from 1e-12 to 0.1."
 
 
 def _form_faults(field: str, array: Floats, shape: tuple[int, ...]) -> Iterator[str]:

@@ -12,10 +12,14 @@ from intervalq.models.errors import InputError
 from intervalq.models.files.toml_input import Table, read_toml, suggest, validate
 from intervalq.models.problem import (
     DEVIATIONS,
+    MOST_CORRELATION,
+    RISK,
     Disturbance,
     LinearProblem,
+    Noise,
     Outputs,
     Signals,
+    Sources,
     check_problem,
     discretize,
     size_faults,
@@ -58,6 +62,13 @@ class _Disturbance(Table):
     bound: list[Size] = Field(min_length=1)
 
 
+class _Noise(Table):
+    E: list[list[Number]]
+    sigma: list[Size] = Field(min_length=1)
+    correlation: list[Annotated[Number, Field(ge=-MOST_CORRELATION, le=MOST_CORRELATION)]] | None = None
+    risk: Number = RISK
+
+
 class _ProblemFile(Table):
     name: str | None = Field(default=None, min_length=1)
     dt: Number = Field(gt=0)
@@ -67,6 +78,7 @@ class _ProblemFile(Table):
     outputs: dict[str, _Output] = Field(default_factory=dict)
     dynamics: _Dynamics
     disturbance: _Disturbance | None = None
+    noise: _Noise | None = None
 
     @model_validator(mode="after")
     def _shapes(self) -> Self:
@@ -80,6 +92,9 @@ class _ProblemFile(Table):
         matrices = [("dynamics.A", self.dynamics.A, n, "state"), ("dynamics.B", self.dynamics.B, m, "action")]
         if self.disturbance:
             matrices.append(("disturbance.E", self.disturbance.E, len(self.disturbance.bound), "entry of `bound`"))
+        if self.noise:
+            matrices.append(("noise.E", self.noise.E, len(self.noise.sigma), "entry of `sigma`"))
+            yield from _row_faults("noise.correlation", self.noise.correlation, *matrices[-1][2:])
         for field, rows, columns, kind in matrices:
             if len(rows) != n:
                 yield f"{field}: it has {len(rows)} rows, but needs {n}. Give one row for each state."
@@ -109,6 +124,17 @@ def _outputs(table: Mapping[str, _Output], actions: int) -> Outputs:
     return Outputs(*_limits(table), np.array(C), np.array(D))
 
 
+def _noise(table: _Noise, E: Floats, limits: int) -> Noise:
+    """A white entry pushes the state directly, and a correlated one is a source."""
+    sigma = np.array(table.sigma)
+    correlation = np.array(table.correlation or 0 * sigma)
+    slow = correlation != 0
+    shocks = np.vstack([E * sigma * ~slow, np.diag(sigma * np.sqrt(1 - correlation**2))[slow]])
+    names = tuple(f"w{index}" for index in np.flatnonzero(slow))
+    sources = Sources(names, E[:, slow], correlation[slow], np.zeros((limits, len(names))))
+    return Noise(sources, shocks, np.zeros((limits, 0)), np.zeros(limits), table.risk)
+
+
 def _problem(tables: Mapping[str, Any], source: object, name: str) -> LinearProblem:
     file = validate(_ProblemFile, tables, source)
 
@@ -135,6 +161,7 @@ def _problem(tables: Mapping[str, Any], source: object, name: str) -> LinearProb
         estimation_error=np.array([state.estimation_error for state in file.states.values()]),
         disturbances=tuple(disturbances),
         outputs=_outputs(file.outputs, len(file.actions)) if file.outputs else None,
+        noise=_noise(file.noise, sampled(file.noise.E)[1], sum(B.shape) + len(file.outputs)) if file.noise else None,
     )
     check_problem(problem, source)
     return problem
@@ -160,6 +187,7 @@ def linear_problem(
     actions: Entries,
     outputs: Entries | None = None,
     disturbance: Mapping[str, Any] | None = None,
+    noise: Mapping[str, Any] | None = None,
     dt: float | None = None,
     discrete: bool | None = None,
     name: str = "problem",
@@ -196,7 +224,7 @@ def linear_problem(
             "Give the pair (A, B), or a state-space system."
         )
     given = {"dt": dt, "discount": discount, "states": states, "actions": actions, "outputs": outputs}
-    given |= {"dynamics": {"A": A, "B": B, "discrete": discrete}, "disturbance": disturbance}
+    given |= {"dynamics": {"A": A, "B": B, "discrete": discrete}, "disturbance": disturbance, "noise": noise}
     return _problem(_as_tables(given), source, name)
 
 

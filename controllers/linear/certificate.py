@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from intervalq.models.arrays import Floats
-from intervalq.models.problem import LinearProblem, Signals
+from intervalq.models.problem import LinearProblem, Noise, Signals
 
 RESIDUAL = 2.0**-32
 """How far a combination of points may be from the state that it stands for, in natural units."""
@@ -32,6 +32,18 @@ class Quadratic:
 
 
 @dataclass(frozen=True, eq=False)
+class Spread:
+    """The tube under the problem's noise: each limited signal's largest deviation, and its part of the `margin`.
+
+    `risk` bounds the chance that some signal needs more than that within a minute.
+    """
+
+    deviations: Floats
+    margin: Floats
+    risk: float
+
+
+@dataclass(frozen=True, eq=False)
 class Tube:
     """The feedback that holds the aircraft near its nominal state, and the room that this takes.
 
@@ -46,6 +58,12 @@ class Tube:
     high: Floats
     disturbance_scale: float
     reserve_scale: float
+    spread: Spread | None = None
+
+    @property
+    def for_noise(self) -> Floats:
+        """The part of each margin that is kept for the noise."""
+        return self.spread.margin if self.spread else 0 * self.margin
 
     @property
     def symmetric(self) -> bool:
@@ -173,7 +191,14 @@ def problem_in(problem: LinearProblem, units: Floats) -> LinearProblem:
         estimation_error=problem.estimation_error / x,
         disturbances=tuple(replace(source, E=source.E / x[:, None]) for source in problem.disturbances),
         reserves=tuple(replace(room, low=room.low / units, high=room.high / units) for room in problem.reserves),
+        noise=problem.noise and _noise_in(problem.noise, x, units),
     )
+
+
+def _noise_in(noise: Noise, x: Floats, units: Floats) -> Noise:
+    sources = replace(noise.sources, E=noise.sources.E / x[:, None], felt=noise.sources.felt / units[:, None])
+    shocks = noise.shocks / np.pad(x, (0, len(sources.names)), constant_values=1)[:, None]
+    return replace(noise, sources=sources, shocks=shocks, error=noise.error / units[:, None])
 
 
 def certificate_in(old: Certificate, units: Floats) -> Certificate:
@@ -190,6 +215,7 @@ def certificate_in(old: Certificate, units: Floats) -> Certificate:
             margin=tube.margin / units,
             low=tube.low / units,
             high=tube.high / units,
+            spread=tube.spread and Spread(tube.spread.deviations / units, tube.spread.margin / units, tube.spread.risk),
         ),
         replace(hull, states=hull.states / x, actions=hull.actions / u),
         replace(planes, slopes=planes.slopes * x, multipliers=multipliers),

@@ -22,9 +22,10 @@ from intervalq.controllers.linear.responses import (
     response,
     run_sizes,
 )
+from intervalq.controllers.linear.risk import deviation_growth, risk_of
 from intervalq.models.arrays import Flags, Floats
 from intervalq.models.errors import InputError
-from intervalq.models.problem import LinearProblem, check_problem
+from intervalq.models.problem import DEVIATIONS, LinearProblem, check_problem
 
 LARGEST = 1e200
 """No stored number may be larger, so that none overflows in natural units."""
@@ -58,6 +59,7 @@ def check(certificate: Certificate, standing: Standing) -> list[str]:
         drift = UP * RESIDUAL * error.unit
         return [
             *_tube(proof, error, drift, standing),
+            *_noise(proof, standing),
             *_hull(proof, drift),
             *_quadratic(proof, drift, sizes),
             *_planes(proof, sizes),
@@ -118,7 +120,9 @@ def _form(proof: Certificate) -> Iterator[str]:
         (planes, {"slopes": (count, n), "offsets": (count,), "starts": (count + 1,)}),
         (planes, {"rows": (planes.rows.size,), "multipliers": (planes.rows.size,)}),
         (proof.scope, {"units": (limits,), "observer": (n, limits), "loss": ()} if proof.scope else {}),
+        (tube.spread, {"deviations": (limits,), "margin": (limits,), "risk": ()} if tube.spread else {}),
     ]
+    yield from _require(bool(tube.spread) == bool(proof.problem.noise), "(0) a problem with noise must have a spread")
     for part, fields in shapes:
         for name, shape in fields.items():
             if not _well_formed(name, np.asarray(getattr(part, name)), shape):
@@ -150,7 +154,7 @@ def _tube(proof: Certificate, error: Response, drift: Floats, standing: Standing
     problem, tube = proof.problem, proof.tube
     scales = np.array([tube.disturbance_scale, tube.reserve_scale])
     yield from _require(scales >= 0, "(2) the scales must not be negative")
-    needed = UP * tube.disturbance_scale * error.growth.max(axis=0)
+    needed = UP * tube.disturbance_scale * error.growth.max(axis=0) + UP * tube.for_noise
     yield from _require(needed <= tube.margin, "(2) each margin must cover the worst error", "limit")
     yield from _require(needed.any() or not tube.margin.any(), "(2) with no uncertainty there must be no margin")
     sides = zip(("low", "high"), (-tube.low, tube.high), (-problem.low, problem.high), problem.reserved, strict=True)
@@ -163,10 +167,24 @@ def _tube(proof: Certificate, error: Response, drift: Floats, standing: Standing
     if standing == Standing.CERTIFIED:
         yield from _require(scales >= 1, "(4) a certified controller must cover the whole disturbance and reserves")
     elif standing == Standing.STATISTICAL:
-        covered = (deviations(problem, tube.gain) <= tube.margin).all() and tube.reserve_scale >= 1
+        usual = deviations(problem, tube.gain) + (DEVIATIONS * tube.spread.deviations if tube.spread else 0.0)
+        covered = (usual <= tube.margin).all() and tube.reserve_scale >= 1
         yield from _require(covered, "(4) a statistical controller must cover the usual response and the reserves")
     else:
         yield from _require(standing == Standing.BEST_EFFORT, "(4) the standing must be one of a linear controller")
+
+
+def _noise(proof: Certificate, standing: Standing) -> Iterator[str]:
+    problem, spread = proof.problem, proof.tube.spread
+    if problem.noise is None or spread is None:
+        return
+    growth = deviation_growth(problem, proof.tube.gain)
+    covered = growth is not None and growth.max(axis=0) <= spread.deviations
+    yield from _require(covered, "(13) each deviation must cover the response to the noise", "limit")
+    bounded = (spread.margin >= 0).all() and risk_of(spread.margin, spread.deviations, problem.dt) <= spread.risk
+    yield from _require(bounded, "(14) the risk must cover each limit's tail at each sample of a minute")
+    if standing == Standing.CERTIFIED:
+        yield from _require(spread.risk <= problem.noise.risk, "(4) a certified controller must have the stated risk")
 
 
 def _hull(proof: Certificate, drift: Floats) -> Iterator[str]:

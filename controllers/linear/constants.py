@@ -27,19 +27,22 @@ def constants_of(controller: LinearController) -> Constants:
     problem, tube, (n, m) = proof.problem, proof.tube, proof.problem.B.shape
     error = response(problem, tube.gain)
     assert error is not None
-    room = tube.margin - UP * tube.disturbance_scale * error.growth
+    room = tube.margin - UP * tube.disturbance_scale * error.growth - tube.for_noise
     noise = abs(problem.limited[:, :n]) @ (tube.disturbance_scale * problem.estimation_error)
+    # Where the sources or the estimate's error are part of a signal, the state cannot show that it has left the tube.
+    hidden = np.hstack([problem.noise.sources.felt, problem.noise.error]).any(axis=1) if problem.noise else False
     values = {
         "n": n,
         "m": m,
         "limits": len(tube.low),
         "scoped": proof.scope is not None,
+        "noisy": problem.noise is not None,
         "units": controller.units,
         "low": tube.low,
         "high": tube.high,
         "least": controller.problem.actions.low,
         "most": controller.problem.actions.high,
-        "seen": tube.margin + noise + RESIDUAL * error.unit,
+        "seen": np.where(hidden, problem.high - problem.low, tube.margin + noise + RESIDUAL * error.unit),
         "drift": RESIDUAL * error.unit,
         "spare": (room.min(axis=0) / np.maximum(error.unit, 1e-300)).min(),
         "outputs": under_law(problem.limited, tube.gain),

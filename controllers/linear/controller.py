@@ -10,9 +10,11 @@ import numpy as np
 from intervalq.controllers.base import Answers, Standing, Stop
 from intervalq.controllers.linear.certificate import Certificate, certificate_in
 from intervalq.controllers.linear.checker import check
+from intervalq.controllers.linear.risk import deviation_growth, noise_costs
 from intervalq.controllers.linear.shares import shares_of
 from intervalq.models.arrays import Floats
 from intervalq.models.errors import InputError
+from intervalq.models.problem import NOISE
 
 if TYPE_CHECKING:
     from intervalq.controllers.linear.simplex import SearchTable
@@ -89,6 +91,16 @@ class LinearController(Certificate):
 
         return tables(self.natural)
 
+    @cached_property
+    def noise_costs(self) -> tuple[float, float] | None:
+        """The least that the noise adds to any policy's expected cost, and the most that it adds to this one's."""
+        if self.problem.noise is None:
+            return None
+        proof = certificate_in(self, self.units)
+        growth = deviation_growth(proof.problem, proof.tube.gain)
+        assert growth is not None
+        return noise_costs(proof.problem, growth, proof.quadratic.P)
+
     def query(self, states: Floats) -> Answers:
         """Bounds and actions for unrelated states, one in each row.
 
@@ -116,11 +128,14 @@ class LinearController(Certificate):
         base = (x @ known.P * x).sum(axis=1)
         lower = lower_value.py_func(base, found.blends[:, -1], known.slack, self.loss)
         upper = beyond**2 * upper_value.py_func(base, found.floors, known.slack, self.loss)
+        lower, upper, costs = np.where(covered, lower, -np.inf), np.where(finite, upper, np.inf), self.noise_costs
         return Answers(
             certified=covered & (self.standing == Standing.CERTIFIED),
-            lower=np.where(covered, lower, -np.inf),
-            upper=np.where(finite, upper, np.inf),
+            lower=lower,
+            upper=upper,
             actions=actions.clip(self.problem.actions.low, self.problem.actions.high),
+            expected_lower=lower - costs[1] if costs else None,
+            expected_upper=upper - costs[0] if costs else None,
         )
 
     def verify(self) -> list[str]:
@@ -152,6 +167,27 @@ class LinearController(Certificate):
             )
         return found
 
+    @property
+    def extent(self) -> tuple[Floats, Floats]:
+        """The least and the most that each limited signal is, anywhere in the hull."""
+        signals = np.hstack([self.hull.states, self.hull.actions]) @ self.problem.limited.T
+        least, most = signals.min(axis=0), signals.max(axis=0)
+        return (np.minimum(least, -most), np.maximum(most, -least)) if self.tube.symmetric else (least, most)
+
+    def _noise_summary(self) -> dict[str, Any]:
+        noise, spread = self.problem.noise, self.tube.spread
+        if noise is None or spread is None:
+            return {}
+        summary = {
+            "risk": spread.risk,
+            "deviations": dict(zip(self.problem.names, spread.deviations.tolist(), strict=True)),
+            "noise_cost": dict(zip(("least", "most"), self.noise_costs or (), strict=True)),
+        }
+        if noise.gust_sigma is not None:
+            fits = self.tube.reserve_scale == 1
+            summary["strongest_turbulence_mps"] = fits * noise.gust_sigma * self.tolerated.get(NOISE, 0.0)
+        return summary
+
     def summary(self) -> dict[str, Any]:
         """What `inspect` shows."""
         names, training = self.problem.names, self.training
@@ -174,6 +210,13 @@ class LinearController(Certificate):
             "planes": len(self.planes.offsets),
             **{name: value for name, value in vars(training).items() if name != "history"},
             "stop": str(training.stop),
+            "extent": {
+                name: {"min": least, "max": most, "unit": unit}
+                for name, unit, least, most in zip(
+                    self.state_names, self.problem.states.units, *(ends.tolist() for ends in self.extent), strict=False
+                )
+            },
+            **self._noise_summary(),
             "disturbance_scale": self.tube.disturbance_scale,
             "reserve_scale": self.tube.reserve_scale,
             "tolerated": dict(self.tolerated),

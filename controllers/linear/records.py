@@ -26,6 +26,7 @@ CONSTANTS = np.dtype(
         ("m", "i8"),
         ("limits", "i8"),
         ("scoped", "?"),  # Runs that keep the limits can leave the natural units.
+        ("noisy", "?"),  # The problem has noise.
         ("units", "f8", MAX_LIMITS),
         ("low", "f8", MAX_LIMITS),
         ("high", "f8", MAX_LIMITS),
@@ -57,6 +58,7 @@ FLIGHT = np.dtype(
         ("engaged", "?"),  # There is a nominal state.
         ("fresh", "?"),  # No try at entering has been made yet.
         ("warm", "?"),  # The last step was a best effort, whose plan can be taken up again.
+        ("pair", "f8", MAX_STATES + MAX_ACTIONS),  # The nominal state and action, in the problem's units.
         ("state", "f8", MAX_STATES),
         ("error", "f8", MAX_STATES),
         ("scratch", "f8", MAX_STATES),

@@ -46,7 +46,7 @@ class RunSizes:
     fade: float
 
 
-def _powers(F: Floats, size: Floats) -> tuple[Floats, float] | None:
+def powers(F: Floats, size: Floats) -> tuple[Floats, float] | None:
     """The powers `M[k]` of `F` with their `defect`, or None if they cannot be shown to die away.
 
     `size` is `F`'s own expression over absolute values. The computed powers miss `M[k + 1] = F M[k]` by a total of
@@ -70,7 +70,7 @@ def under_law(limited: Floats, gain: Floats) -> Floats:
 def response(problem: LinearProblem, gain: Floats) -> Response | None:
     """Bound the error `e+ = (A + B gain) e + B gain v + E w`, or return None if it cannot be shown to contract."""
     A, B, (n, m), limited = problem.A, problem.B, problem.B.shape, problem.limited
-    series = _powers(A + B @ gain, abs(A) + abs(B) @ abs(gain))
+    series = powers(A + B @ gain, abs(A) + abs(B) @ abs(gain))
     if series is None:
         return None
     M, defect = series
@@ -122,7 +122,7 @@ def run_sizes(problem: LinearProblem, observer: Floats | None) -> RunSizes | Non
     bounded = np.isfinite(direct).all(axis=1)
     step = np.hstack([problem.A, problem.B])
     rest, size = step - observer @ problem.limited, abs(step) + abs(observer) @ abs(problem.limited)
-    series = _powers(fade * rest[:, :n], fade * size[:, :n])
+    series = powers(fade * rest[:, :n], fade * size[:, :n])
     if series is None or observer[:, ~bounded].any():
         return None
     total, defect = abs(series[0]).sum(axis=0), series[1]

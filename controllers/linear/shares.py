@@ -4,8 +4,9 @@ import numpy as np
 
 from intervalq.controllers.linear.certificate import Tube
 from intervalq.controllers.linear.responses import response
+from intervalq.controllers.linear.risk import deviations_for
 from intervalq.models.arrays import Floats
-from intervalq.models.problem import ALL_SOURCES, ESTIMATION_ERROR, LinearProblem
+from intervalq.models.problem import ALL_SOURCES, ESTIMATION_ERROR, NOISE, LinearProblem
 
 
 def shares_of(problem: LinearProblem, tube: Tube) -> tuple[dict[str, Floats], dict[str, float]]:
@@ -16,6 +17,9 @@ def shares_of(problem: LinearProblem, tube: Tube) -> tuple[dict[str, Floats], di
     worst, taken = error.growth.max(axis=0), dict(error.sources)
     if problem.estimation_error.any():
         taken[ESTIMATION_ERROR] = np.maximum(worst - sum(error.sources.values()), 0.0)
+    if problem.noise and tube.spread:
+        taken[NOISE] = deviations_for(problem.noise.risk, len(room), problem.dt) * tube.spread.deviations
+        worst = worst + taken[NOISE]
 
     def multiple(part: Floats) -> float:
         return max(float(((room - worst + part) / np.maximum(part, 1e-300)).min()), 0.0)

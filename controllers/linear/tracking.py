@@ -173,7 +173,9 @@ def _track(c: Record, f: Record, hull: SearchTable) -> bool:
     if f.engaged and _error_within(c, f, c.drift):
         # On course. A search for a cheaper combination would double the slow steps, for under 0.03 % of the cost.
         return True
-    if f.engaged and _within(c, f, 0.0) and locate(f.trial, hull, f.state[:], range(BRIEF_SCANS), np.inf):
+    # Under noise the nominal state is kept: a renewal at a time that depends on the noise would bias the error.
+    renews = f.engaged and not c.noisy
+    if renews and _within(c, f, 0.0) and locate(f.trial, hull, f.state[:], range(BRIEF_SCANS), np.inf):
         _copy(f.nominal, f.trial)
         return True
     if f.engaged and _error_within(c, f, c.seen):
@@ -239,12 +241,31 @@ def plan(constants: Records, flight: Records) -> bool:
 def shift(constants: Records, flight: Records) -> float:
     """Move the nominal state against a set point's move, as far as the hull allows, and return the share."""
     c, f = constants[0], flight[0]
-    s, trial, hull = f.nominal, f.trial, _hull(c)
     if not _read(c, f):
         return 0.0
-    if not f.engaged:
-        return 1.0
-    share = 1.0
+    return _shift(f, _hull(c)) if f.engaged else 1.0
+
+
+@in_place
+def follow(constants: Records, flight: Records) -> None:
+    """Take the nominal state as near to the given one as the hull allows, fill in its pair, and move it on a step."""
+    c, f = constants[0], flight[0]
+    s, hull, usable = f.nominal, _hull(c), _read(c, f)
+    if usable and f.engaged:
+        for i in range(c.n):
+            f.state[i] = s.target[i] - f.state[i]
+        _shift(f, hull)
+    elif not (usable and (locate(s, hull, f.state[:], range(BRIEF_SCANS + 1), np.inf) or settle(s, hull))):
+        start(s, hull, f.state[:])
+        settle(s, hull)
+    for i in range(c.n + c.m):
+        f.pair[i] = s.blend[i] * c.units[i]
+    f.engaged = _advance(c, f, hull)
+
+
+@in_place
+def _shift(f: Record, hull: SearchTable) -> float:
+    s, trial, share = f.nominal, f.trial, 1.0
     if _seeded(hull, s.target[:], s.n):
         # Pivots from a basis near the origin make little headway, so search afresh: for the whole move, then for less.
         for _ in range(2):
