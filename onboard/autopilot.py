@@ -21,7 +21,7 @@ from intervalq.onboard.events import Event
 from intervalq.onboard.guidance.plan import ApproachPlan
 from intervalq.onboard.guidance.profile import rehearse_flare
 from intervalq.onboard.guidance.situation import Orders
-from intervalq.onboard.laws import Laws
+from intervalq.onboard.laws import ControlLaw, Laws
 from intervalq.onboard.observer import Observer
 from intervalq.onboard.scheduler import Points
 from intervalq.onboard.status import Status, gravest
@@ -35,7 +35,8 @@ class Command(NamedTuple):
     `action` holds each effector's command, in the order of `Autopilot.effectors`: a surface's position (rad) to be
     reached by the end of the frame, or an engine's share of full thrust. `scenario` is the selected model's name, and
     `events` are the switches, warnings and advice that this step raised. `flaps` (rad) and `gear` (1 for down) are
-    where it wants those, and `condition` names the operating point whose controllers flew.
+    where it wants those, and `condition` names the operating point whose controllers flew. `risk` bounds the chance
+    of touching a limit in the next minute, and is 1 where nothing is claimed.
     """
 
     action: Floats
@@ -45,6 +46,7 @@ class Command(NamedTuple):
     flaps: float
     gear: float
     condition: str
+    risk: float
 
 
 class Autopilot:
@@ -139,6 +141,11 @@ class Autopilot:
         return self._engaged.action
 
     @property
+    def law(self) -> ControlLaw:
+        """The controllers that flew the latest step, with what they claimed."""
+        return self._engaged.law
+
+    @property
     def observer(self) -> Observer:
         """The filter and the selector."""
         return self._engaged.observer
@@ -208,9 +215,8 @@ class Autopilot:
         self._time = time
         status = gravest(flight.command(Orders(float(bank), float(path), airspeed, heading, altitude, runway)))
         self.bank, levers, events = flight.bank, flight.guidance.levers, flight.announcer.take()
-        return Command(
-            flight.action.copy(), status, flight.scenario.name, events, levers.flaps, levers.gear, self.bank.name
-        )
+        action, scenario = flight.action.copy(), flight.scenario.name
+        return Command(action, status, scenario, events, levers.flaps, levers.gear, self.bank.name, flight.risk)
 
     def _interval(self, time: float | None) -> float:
         if time is None or self._time is None:

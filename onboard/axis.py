@@ -1,6 +1,7 @@
-"""Fly one axis with one stored controller: set point, probe, policy, and the checks that a certified step needs."""
+"""Fly one axis with one stored controller: set point, probe, the tube or else a best effort, and the monitor."""
 
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,24 +12,30 @@ from intervalq.identification.online.belief import Belief
 from intervalq.models.arrays import Floats
 from intervalq.models.design.axes import acceleration_matrix
 from intervalq.models.design.bank import AXES, LATERAL, Bank, Goals, Scenario
-from intervalq.models.design.point import MISMATCH, SET_POINT, flow_envelope
+from intervalq.models.design.noise import axis_noise
 from intervalq.models.design.probing import probe_response, probe_steps
 from intervalq.models.design.setpoint import aim, steady_states
 from intervalq.models.design.tuning import Tuning
-from intervalq.models.problem import DEVIATIONS
-from intervalq.onboard import course
+from intervalq.models.problem import RISK
+from intervalq.onboard import course, tube
 from intervalq.onboard.integrity import Monitor
 from intervalq.onboard.probe import Probe
 from intervalq.onboard.status import Status
 
-_ASSUMPTIONS = Status.RESIDUAL, Status.ESTIMATE, Status.GUST, Status.SET_POINT, Status.ENVELOPE  # As `accept` has them.
 _SMALL_GOAL = 1e-4
-_FINDINGS = Status.RESIDUAL, Status.INVERSION, Status.OUTSIDE
-_STANDINGS = {Standing.CERTIFIED: (), Standing.STATISTICAL: (Status.STATISTICAL,)}
+_FINDINGS = Status.RESIDUAL, Status.INVERSION
+_TOO_NOISY = {Standing.CERTIFIED: Status.ESTIMATE, Standing.STATISTICAL: Status.STATISTICAL}
+
+
+class Shared(NamedTuple):
+    """What a law's axes have in common: the `datum` that commands are measured from, and each one's tremor."""
+
+    datum: Floats
+    tremors: dict[str, Floats]
 
 
 class AxisPilot:
-    """One scenario's controller for the axis of that `name`. Its commands are measured from `datum`, which may move.
+    """One scenario's controller for the axis of that `name`.
 
     Attributes
     ----------
@@ -36,12 +43,14 @@ class AxisPilot:
         What the controller was last given, and the set point.
     lean
         How far guidance leans the set point out of steady flight, while it trades speed for path.
+    risk, tube
+        The latest step's bound on the chance of touching a limit, and what it claimed of each signal.
     strayed, inverted
         Whether the monitor's residual test, and its inversion test, fired at the latest step.
     """
 
     def __init__(
-        self, bank: Bank, scenario: Scenario, name: str, controller: LinearController, datum: Floats, tuning: Tuning
+        self, bank: Bank, scenario: Scenario, name: str, controller: LinearController, shared: Shared, tuning: Tuning
     ) -> None:
         assert scenario.trim is not None
         axis, problem, self._steering = scenario.axes[name], controller.problem, tuning.steering
@@ -52,27 +61,23 @@ class AxisPilot:
         self._names = [problem.states.names[slot] for slot in axis.slots[:-1]]
         self._steady = steady_states(name, axis, scenario.trim, problem)
         self.of_engines = self._steady.lift[:, axis.motions :] @ (axis.orders > 1) > 0
-        mismatch = next(source.bound for source in problem.disturbances if source.name == MISMATCH)
-        room = next(reserve for reserve in problem.reserves if reserve.name == SET_POINT)
-        self._monitor = Monitor(self._steady.rows, axis, self.policy, mismatch, tuning.integrity)
-
-        bounds, first = np.zeros(axis.size, course.BOUNDS), axis.slots[:-1]
-        bounds["least"], bounds["most"], bounds["envelope"] = -room.low[first], room.high[first], axis.envelope
-        bounds["error"], motions = problem.estimation_error[first], bounds[: axis.motions]
-        motions["mismatch"], motions["flow"] = mismatch, flow_envelope(self._steady, axis, bank.assumptions)
+        noise, self._certifying = axis_noise(axis, self._steady, problem, bank.airframe.span), tuning.certifying
+        phasors = probe_response(
+            axis, problem, bank.assumptions.probe, probe_steps(bank.airframe, bank.assumptions.pace)
+        )
+        self.tube = tube.new_tube(controller, self._steady, noise, phasors, tuning.certifying)
+        self._monitor = Monitor(self._steady, self.policy, self.tube.designed, tuning.integrity)
+        self._tremor, self._action = shared.tremors[name], np.zeros(len(problem.actions.names))
         # An effector may serve both axes, so their channels are read together.
         owners = np.concatenate([np.full(len(each.orders), owner == name) for owner, each in scenario.axes.items()])
         reader = np.linalg.pinv(np.vstack([each.patterns for each in scenario.axes.values()]).T)
         self._wiring = course.Wiring(
-            trim=datum,
+            trim=shared.datum,
             reader=np.array(reader[owners], order="C"),
             slots=np.array(axis.slots[axis.motions :]),
             dynamics=np.hstack([problem.A, problem.B]),
-            phasors=probe_response(
-                axis, problem, bank.assumptions.probe, probe_steps(bank.airframe, bank.assumptions.pace)
-            ),
-            bounds=bounds,
-            gust_bound=DEVIATIONS * bank.assumptions.gust_sigma,
+            phasors=phasors,
+            tremor=next(tremor for other, tremor in shared.tremors.items() if other != name),
             dt=bank.dt,
             smoothing_frames=tuning.steering.smoothing_frames,
             first_passes=tuning.steering.first_passes,
@@ -80,10 +85,10 @@ class AxisPilot:
         )
         self._memory = np.zeros(1, course.COURSE)
         self._course, states = self._memory[0], len(problem.A)
-        self._move, self.state = self._course["move"][:states], self._course["given"][:states]
+        self._wanted, self.state = self.tube.state["wanted"][:states], self._course["given"][:states]
         self.lean = np.zeros(states)
         self.point, self._offset = self._course["point"][: axis.size], self._course["offset"]
-        self._standing = _STANDINGS.get(controller.standing, (Status.BEST_EFFORT,))
+        self._too_noisy = _TOO_NOISY.get(controller.standing, Status.BEST_EFFORT)
         splits = name == LATERAL and axis.orders[-1] > 1
         self._split = (float(problem.actions.low[-1]), float(problem.actions.high[-1])) if splits else None
         self.engage()
@@ -115,39 +120,37 @@ class AxisPilot:
         """Take over from another controller at the next step."""
         self.policy.reset()
         self._monitor.reset()
-        self._memory[:], self.lean[:] = 0, 0
-        self._course["fresh"], self.strayed, self.inverted, self._lag = True, False, False, 0.0
+        tube.restart(self.tube)
+        self._memory[:], self.lean[:], self._tremor[:] = 0, 0, 0
+        self._course["fresh"], self.strayed, self.inverted, self.risk = True, False, False, 1.0
 
-    def step(self, belief: Belief, goals: Goals, probe: Probe, covered: bool, commands: Floats) -> set[Status]:
-        """Add this axis's part to `commands`, and return the reasons why the step is not certified.
-
-        `covered` says that the last step was certified. If not, the proof's induction is broken, and must start again.
-        """
-        c, wiring, steady, policy = self._course, self._wiring, self._steady, self.policy
+    def step(
+        self, belief: Belief, goals: Goals, probe: Probe, conditions: tube.Conditions, commands: Floats
+    ) -> set[Status]:
+        """Add this axis's part to `commands`, set its `risk`, and return the monitor's findings."""
+        c, wiring, steady, policy, s = self._course, self._wiring, self._steady, self.policy, self._certifying
         course.propose(c, wiring, steady, belief, goals, probe)
-        # The set point moves only as fast as keeps the nominal state in the certified set, but is not held for long.
-        share = policy.shift(self._move) if covered else 1.0
-        self._lag = self._lag + (1 - share) * wiring.dt if share < 1 else 0.0
-        if late := self._lag > self._steering.most_lag:
-            share = 1.0
-        if late or not covered:
-            policy.release()
-        reasons = set(
-            compress(_ASSUMPTIONS, course.accept(c, wiring, steady, belief.x, belief.deviations, float(share)))
+        self.strayed, self.inverted = self._monitor.step(
+            c, belief.x, belief.corrections, self.state, max(conditions.rougher, 1.0)
         )
-        if late:
-            reasons.add(Status.SET_POINT)
-        if goals.trade or Status.SET_POINT in reasons:
-            # The tube is for set points in its range. Beyond that, its switching between laws would only jolt.
-            action, inside = policy.plan(self.state - goals.trade * self.lean), False
-        else:
-            action, inside = policy.step(self.state)
-        self.strayed, self.inverted = self._monitor.step(c, belief.x, belief.corrections, self.state)
-        if self._split is not None and not inside:
+        if self.strayed or self.inverted:
+            conditions = conditions._replace(trusted=False)
+        if flying := tube.prepare(self.tube, c, belief, conditions, s):
+            policy.follow(self._wanted)
+            flying = tube.fly(self.tube, c, policy.pair, s, self._action)
+        action = self._action if flying else policy.plan(self.state - goals.trade * self.lean)
+        if self._split is not None and not flying:
             action[-1] = self._stretched(action[-1], *self._split)
         course.add_commands(c, wiring, steady.patterns, action, commands)
-        reasons.update(self._standing, compress(_FINDINGS, (self.strayed, self.inverted, not inside)))
-        return reasons
+        course.shake(wiring, steady, self.tube.signals, flying, self._tremor)
+        self.risk = float(self.tube.state["risk"])
+        return set(compress(_FINDINGS, (self.strayed, self.inverted)))
+
+    def too_risky(self, rougher: float) -> Status:
+        """What chiefly makes this axis's risk, in gusts of `rougher` times the design's variance."""
+        if self.tube.state["steady_risk"] < min(self.risk, RISK) / 2:
+            return Status.OUTSIDE
+        return Status.SET_POINT if self.tube.state["crowded"] else Status.GUST if rougher > 1 else self._too_noisy
 
     def _stretched(self, split: float, low: float, high: float) -> float:
         """Differential thrust for a best effort: near its limit it goes into travel that no certificate may count on.

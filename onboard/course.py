@@ -1,4 +1,4 @@
-"""Where one axis is and where it is going: its state about the trim, its set point, and the certificate's assumptions.
+"""Where one axis is and where it is going: its state about the trim, and its set point.
 
 A *point* holds the axis's motions and then its channels. A *pair* holds the design model's state and then its action.
 """
@@ -8,39 +8,37 @@ from typing import NamedTuple
 import numpy as np
 
 from intervalq.identification.online.belief import Belief
-from intervalq.models.airframe import PITCH
+from intervalq.models.airframe import MOTIONS, PITCH
 from intervalq.models.arrays import Floats, Integers, Phasors, Record, Records, fields
 from intervalq.models.design.bank import Goals
 from intervalq.models.design.filter_model import GUSTS, MASS
 from intervalq.models.design.setpoint import PATH_GOAL, Flying, Steady, aim, unmodelled
 from intervalq.models.kernels import in_place, kernel
 from intervalq.models.pinning import pinned
-from intervalq.models.problem import DEVIATIONS, MAX_ACTIONS, MAX_STATES
-from intervalq.models.wind import LINEAR_GUSTS
+from intervalq.models.problem import MAX_ACTIONS, MAX_STATES
+from intervalq.models.wind import ALL_GUSTS
 from intervalq.onboard.probe import Probe
 
 _VECTORS = (
     "now",  # The present point,
     "state",  # and the design model's state there.
-    "target",  # The point that the goals ask for,
-    "point",  # and the set point, which follows it.
-    "offset",  # The smoothed accelerations that the linear model misses at the target,
-    "used_offset",  # and those that the set point allows for.
-    "missed",  # What it misses at the present point.
+    "point",  # The set point, which the goals ask for,
+    "pair",  # and its pair.
+    "offset",  # The smoothed accelerations that the linear model misses at the set point,
+    "missed",  # and what it misses at the present point.
     "probe",  # The pair that the probe causes at its full level.
-    "move",  # From the set point's pair and its probe's to the target's.
+    "move",  # How far this step has moved the set point's pair and its probe's.
     "given",  # The state, less the set point's pair and its probe's.
 )
-# `level` is the probe's as the set point has it. A `fresh` course has just taken over.
-COURSE = fields("level", "wanted_level", fresh=bool, **dict.fromkeys(_VECTORS, (MAX_STATES + MAX_ACTIONS,)))
-# What the certificate assumes of each entry of a point.
-BOUNDS = fields("least", "most", "envelope", "flow", "mismatch", "error")
+# `level` is the probe's. A `fresh` course has just taken over.
+COURSE = fields("level", fresh=bool, **dict.fromkeys(_VECTORS, (MAX_STATES + MAX_ACTIONS,)))
 
 
 class Wiring(NamedTuple):
     """`reader` takes the effectors' departures from `trim` to the channels, and `slots` are the channels' first states.
 
     `dynamics` is the design model's `[A B]`, and `phasors` are its pair's response to each effector's probe.
+    `tremor` is what the noise has added to the other axis's motions, and then to the effectors.
     An axis `can_trade` speed for path if it has a surface to pitch with.
     """
 
@@ -49,8 +47,7 @@ class Wiring(NamedTuple):
     slots: Integers
     dynamics: Floats
     phasors: Phasors
-    bounds: Records
-    gust_bound: float
+    tremor: Floats
     dt: float
     smoothing_frames: float
     first_passes: int
@@ -99,64 +96,56 @@ def _trade(s: Steady, offset: Floats, goals: Goals, target: Floats) -> None:
 @pinned
 @kernel
 def propose(c: Record, wiring: Wiring, s: Steady, belief: Belief, goals: Goals, probe: Probe) -> None:
-    """Find where the set point should move."""
+    """Move the set point to where the goals ask for it."""
     _locate(c, wiring, s, belief)
     (pairs, size), m = s.lift.shape, len(s.rows)
-    now, target, positions = c.now[:size], c.target[:size], np.empty(len(wiring.trim))
+    now, point, positions = c.now[:size], c.point[:size], np.empty(len(wiring.trim))
     for e in range(len(positions)):
         positions[e] = belief.actuators.state[e].position
-    flying, calm = Flying(belief.x[:GUSTS], positions, now[m:], belief.change), np.zeros(LINEAR_GUSTS)
-    for _ in range(wiring.first_passes if c.fresh else 1):
-        unmodelled(s, belief.body, flying, calm, target, c.missed[:])
-        for i in range(m + len(s.outputs)):
-            c.offset[i] += (c.missed[i] - c.offset[i]) / (1.0 if c.fresh else wiring.smoothing_frames)
-        aim(s, c.offset[:], goals, target)
-    if wiring.can_trade:
-        _trade(s, c.offset[:], goals, target)
-    unmodelled(s, belief.body, flying, belief.x[GUSTS:MASS], now, c.missed[:])
+    unmodelled(
+        s,
+        belief.body,
+        Flying(belief.x[:GUSTS], positions, now[m:], belief.change),
+        belief.x[GUSTS:MASS],
+        now,
+        c.missed[:],
+    )
 
-    c.wanted_level, c.fresh = probe.level, False
+    # A set point that chased the other axis's noise would be a feedback that the risk knows nothing of.
+    x, calm, missed = belief.x[:GUSTS].copy(), np.zeros(ALL_GUSTS), np.empty(m + len(s.outputs))
+    for i in range(MOTIONS):
+        x[i] -= wiring.tremor[i]
+    for e in range(len(positions)):
+        positions[e] -= wiring.tremor[MOTIONS + e]
+    for _ in range(wiring.first_passes if c.fresh else 1):
+        unmodelled(s, belief.body, Flying(x, positions, now[m:], belief.change), calm, point, missed)
+        for i in range(len(missed)):
+            c.offset[i] += (missed[i] - c.offset[i]) / (1.0 if c.fresh else wiring.smoothing_frames)
+        aim(s, c.offset[:], goals, point)
+    if wiring.can_trade:
+        _trade(s, c.offset[:], goals, point)
+
     for i in range(pairs):
-        c.probe[i] = 0.0
+        before, c.pair[i], c.probe[i] = c.pair[i], 0.0, 0.0
         for e in range(len(probe.phase)):
             c.probe[i] += (wiring.phasors[i, e] * probe.phase[e]).real
-        c.move[i] = (probe.level - c.level) * c.probe[i]
         for j in range(size):
-            c.move[i] += s.lift[i, j] * (target[j] - c.point[j])
+            c.pair[i] += s.lift[i, j] * point[j]
+        c.move[i] = c.pair[i] - before + (probe.level - c.level) * c.probe[i]
+        c.given[i] = c.state[i] - c.pair[i] - probe.level * c.probe[i]
+    c.level, c.fresh = probe.level, False
 
 
 @pinned
 @in_place
-def accept(
-    c: Record, wiring: Wiring, s: Steady, x: Floats, deviations: Floats, share: float
-) -> tuple[bool, bool, bool, bool, bool]:
-    """Move the set point by `share` of the way.
-
-    Returns whether each of these is beyond its bound: the residual, the estimate, the gusts, the set point and the
-    departure from it. A NaN is beyond any bound.
-    """
-    residual = estimate = gust = set_point = envelope = False
-    c.level += share * (c.wanted_level - c.level)
-    for j in range(len(wiring.bounds)):
-        bounds = wiring.bounds[j]
-        c.point[j] += share * (c.target[j] - c.point[j])
-        set_point |= not bounds.least <= c.point[j] <= bounds.most
-        envelope |= not abs(c.now[j] - c.point[j]) <= bounds.envelope
-    for i in range(len(s.rows)):
-        bounds, met = wiring.bounds[i], c.now[i] - c.point[i]
-        for g in range(LINEAR_GUSTS):
-            met += s.flow[i, g] * x[GUSTS + g]
-        c.used_offset[i] += share * (c.offset[i] - c.used_offset[i])
-        envelope |= not abs(met) <= bounds.flow
-        residual |= not abs(c.missed[i] - c.used_offset[i]) <= bounds.mismatch
-        estimate |= not DEVIATIONS * deviations[s.rows[i]] <= bounds.error
-    for g in range(LINEAR_GUSTS):
-        gust |= not abs(x[GUSTS + g]) <= wiring.gust_bound
-    for i in range(len(s.lift)):
-        c.given[i] = c.state[i] - c.level * c.probe[i]
-        for j in range(len(wiring.bounds)):
-            c.given[i] -= s.lift[i, j] * c.point[j]
-    return residual, estimate, gust, set_point, envelope
+def shake(wiring: Wiring, s: Steady, signals: Records, flying: bool, tremor: Floats) -> None:
+    """Write this axis's `tremor` for the other one, from the tube's `signals`."""
+    tremor[:] = 0.0
+    for i, row in enumerate(s.rows):
+        tremor[row] = flying * signals[i].departure
+    for j in range(len(s.patterns)):
+        for e in range(len(wiring.trim)):
+            tremor[MOTIONS + e] += flying * s.patterns[j, e] * signals[wiring.slots[j]].departure
 
 
 @pinned

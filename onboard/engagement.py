@@ -18,8 +18,10 @@ from intervalq.models.design.schedule import OperatingPoint
 from intervalq.models.design.tuning import Tuning
 from intervalq.models.envelope import Aeroplane, Setting, moved_towards
 from intervalq.models.failures import SENSORS
+from intervalq.models.problem import RISK
 from intervalq.models.wind import FORWARD_GUST
 from intervalq.onboard.events import Announcer, Cause
+from intervalq.onboard.evidence import Evidence
 from intervalq.onboard.guidance import Guidance
 from intervalq.onboard.guidance.plan import ApproachPlan, plan_approach
 from intervalq.onboard.guidance.situation import Orders, Situation, within
@@ -28,8 +30,10 @@ from intervalq.onboard.observer import Observer
 from intervalq.onboard.probe import Probe, finish, new_probe
 from intervalq.onboard.scheduler import Points, Scheduler
 from intervalq.onboard.status import Status
+from intervalq.onboard.tube import Conditions
 
 _FAULTS = {screening.MISSING: Cause.MISSING, screening.FROZEN: Cause.FROZEN, screening.WRONG: Cause.DISAGREES}
+_UNTRUSTED = {Status.SENSOR_FAULT, Status.UNKNOWN, Status.STALL, Status.ENVELOPE}  # The best effort flies under these.
 _HEADING = Measurement._fields.index("heading")
 
 
@@ -64,7 +68,7 @@ class Engagement:
         self.observer = Observer(ready.aeroplane, self.bank, tuning, self._frame(first))
         self.observer.filter.x[MASS] = self.bank.airframe.mass / ready.mass - 1
         self.announcer, self._probe = Announcer(tuning.integrity.quiet_seconds), new_probe(self.bank)
-        self._covered, self._reasons = False, set[Status]()
+        self._evidence, self._reasons, self.risk = Evidence(self.bank, tuning.certifying), set[Status](), 1.0
         self.selected, self.scenario = 0, self.bank.scenarios[0]
         self._hand_over()
         self._follow_schedule()
@@ -79,6 +83,10 @@ class Engagement:
         return math.sqrt(self.observer.filter.process.gust_variance.item(FORWARD_GUST))
 
     @property
+    def _design_gust(self) -> float:
+        return max(self.bank.assumptions.gust_sigma, self._tuning.doubts.calmest)
+
+    @property
     def plan(self) -> ApproachPlan | None:
         """How the selected model would land."""
         return plan_approach(self._ready.points, self.selected, self.mass, self.setting.flaps, self._gust, self._tuning)
@@ -91,8 +99,7 @@ class Engagement:
             self._reasons.add(Status.OVERRIDDEN)
         if abs(readings.interval / self.bank.dt - 1) > self._tuning.integrity.on_time:
             self._reasons.add(Status.TIMING)
-            self._covered = False
-            for pilot in self._law.pilots.values():
+            for pilot in self.law.pilots.values():
                 pilot.skip()
         self.announcer.time = round(self.announcer.time + readings.interval, 6)
         self.setting = self._setting(readings, self.setting, self.guidance.levers)
@@ -101,18 +108,31 @@ class Engagement:
         self.observer.step(self._frame(readings))
 
     def command(self, orders: Orders) -> set[Status]:
-        """Set `action`, and return the reasons against certifying it."""
+        """Set `action` and `risk`, and return the reasons against certifying the step."""
         reasons = self._reasons | self._take_stock()
         known = self._belief()
         now = self._situation(known)
         if now.stalled:
             reasons.add(Status.STALL)
         goals = self.guidance.follow(orders, now)
-        if goals.trade:  # The path is then taken up at once, whatever the certificate allows.
+        if goals.trade:  # Guidance then closes loops of its own, which no certificate covers.
             reasons.add(Status.SET_POINT)
-            self._covered = False
-        reasons |= self._fly(known, goals)
-        self._covered = not reasons
+        s, rougher = self._tuning.certifying, (self._gust / self._design_gust) ** 2
+        if not 1 / s.pressure_ratio <= (now.airspeed / self.law.airspeed) ** 2 <= s.pressure_ratio:
+            reasons.add(Status.ENVELOPE)
+        conditions = Conditions(
+            inflation=self._evidence.inflation,
+            rougher=rougher,
+            speed=now.greatest_airspeed * now.speed / now.airspeed,
+            alpha=self.observer.filter.aeroplane.stall_alpha - self.law.stall_room,
+            trusted=not goals.trade and reasons.isdisjoint(_UNTRUSTED) and self.observer.since_alarm > s.doubt_seconds,
+        )
+        reasons |= self._fly(known, goals, conditions)
+
+        pilots = self.law.pilots.values()
+        self.risk = 1.0 if reasons else min(sum(pilot.risk for pilot in pilots), 1.0)
+        if self.risk > RISK and not reasons:
+            reasons.add(max(pilots, key=lambda pilot: pilot.risk).too_risky(rougher))
         return reasons
 
     def _setting(self, readings: Readings, before: Setting, levers: Setting) -> Setting:
@@ -132,7 +152,7 @@ class Engagement:
         return belief(self.observer.filter, self.observer.selector.change)
 
     def _situation(self, known: Belief) -> Situation:
-        ekf, law, readings, x, mass = self.observer.filter, self._law, self._readings, known.x, self.mass
+        ekf, law, readings, x, mass = self.observer.filter, self.law, self._readings, known.x, self.mass
         speed, altitude = x.item(af.SPEED), min(x.item(af.ALTITUDE), CEILING)
         per_equivalent, flaps = true_per_equivalent(altitude), self.setting.flaps
         return Situation(
@@ -158,15 +178,17 @@ class Engagement:
             gust=self._gust,
         )
 
-    def _fly(self, known: Belief, goals: Goals) -> set[Status]:
+    def _fly(self, known: Belief, goals: Goals, conditions: Conditions) -> set[Status]:
         """Set `action`, and return the controllers' reasons against certifying it."""
-        law, warn, probe = self._law, self.announcer.warn, self._next_probe(goals)
-        reasons = {Status.GUST} if probe.level > 1 else set()
-        if law.datum.follow(law.pilots[LONGITUDINAL].point, self.bank.dt):
-            reasons.add(Status.SET_POINT)
+        law, warn, probe = self.law, self.announcer.warn, self._next_probe(goals)
+        reasons, datum = set(), law.datum
+        if datum.follow(law.pilots[LONGITUDINAL].point, self.bank.dt):
+            # The axes' limits then no longer keep the effectors within their travel.
+            moved = abs(datum.commands - law.trim.commands)[law.used].max()
+            reasons = {Status.SET_POINT} if moved > self._tuning.certifying.datum else set()
         commands = law.datum.commands.copy()
         for name, pilot in law.pilots.items():
-            reasons |= pilot.step(known, goals, probe, self._covered, commands)
+            reasons |= pilot.step(known, goals, probe, conditions, commands)
             if pilot.inverted:
                 warn(Cause.INVERTED, name)
             if pilot.strayed:
@@ -190,10 +212,10 @@ class Engagement:
 
     def _hand_over(self) -> None:
         self.scenario, trim = self.bank.scenarios[self.selected], self.bank.trim.state
-        self._law: ControlLaw = self._ready.laws[self.scheduler.point][self.selected]
+        self.law: ControlLaw = self._ready.laws[self.scheduler.point][self.selected]
         self._usual_airspeed = float(trim[af.SPEED] / true_per_equivalent(trim[af.ALTITUDE]))
         self._least_airspeed = self.scheduler.least_airspeed(self.selected)
-        self._law.engage()
+        self.law.engage()
 
     def _follow_schedule(self) -> None:
         """The selector picks the failure and the scheduler the point, and neither resets the other."""
@@ -221,9 +243,9 @@ class Engagement:
             announcer.say(cause, self.scenario.name, scenario=self.scenario, lead=selector.won_by, plan=self.plan)
         if selector.unknown:
             announcer.warn(Cause.NO_MODEL)
-        if self._law.refused:
-            announcer.warn(Cause.REFUSED, self.scenario.name, why=self._law.refused)
-        if selector.unknown or self._law.borrowed:
+        if self.law.refused:
+            announcer.warn(Cause.REFUSED, self.scenario.name, why=self.law.refused)
+        if selector.unknown or self.law.borrowed:
             reasons.add(Status.UNKNOWN)
         for name, health in zip(SENSORS, observer.filter.health.tolist(), strict=True):
             if health in _FAULTS:
@@ -231,6 +253,6 @@ class Engagement:
                 reasons.add(Status.SENSOR_FAULT)
         if observer.doubted or observer.filter.discarded:
             reasons.add(Status.SENSOR_FAULT)
-        if observer.identifying or selector.lead < 0:
+        if observer.since_alarm <= self._tuning.certifying.doubt_seconds:
             reasons.add(Status.IDENTIFYING)
-        return reasons
+        return reasons | self._evidence.weigh(observer, self.law.gains)

@@ -11,21 +11,21 @@ import numpy as np
 
 from intervalq.controllers.policy import Policy
 from intervalq.models.arrays import Floats, Integers, Record
-from intervalq.models.design.bank import Axis
 from intervalq.models.design.filter_model import GUSTS
+from intervalq.models.design.setpoint import Steady
 from intervalq.models.design.tuning import Integrity
 from intervalq.models.kernels import in_place, kernel
 from intervalq.models.pinning import pinned
 from intervalq.models.problem import DEVIATIONS, discretize
-from intervalq.models.wind import LINEAR_GUSTS
+from intervalq.models.wind import ALL_GUSTS
 
 
 class Window(NamedTuple):
     """One axis's design model for the motions, and its `errors` and their `covariances` in each recent frame.
 
     `step` maps the `inputs` of the latest frame to the next motions: they are the motions, the channels, the gusts
-    and a constant acceleration. `allowed` is how far the bounded mismatch can move each motion in one window, and
-    `usual` is its covariance if it is random. `predicted` is the controller's state, had the model been right.
+    and a constant acceleration. `allowed` is how far the design's mismatch can move each motion in one window, and
+    `usual` is the covariance of that. `predicted` is the controller's state, had the model been right.
     """
 
     rows: Integers
@@ -40,21 +40,21 @@ class Window(NamedTuple):
 
 
 class Monitor:
-    """The two tests for the axis whose motions are the `rows` of the rigid-body state."""
+    """The two tests for one axis, whose mismatch has the covariance `mismatch` in the design."""
 
-    def __init__(self, rows: Integers, axis: Axis, policy: Policy, mismatch: Floats, settings: Integrity) -> None:
-        controller, m = policy.controller, axis.motions
+    def __init__(self, steady: Steady, policy: Policy, mismatch: Floats, settings: Integrity) -> None:
+        controller, m = policy.controller, len(steady.rows)
         frames = max(round(settings.window_seconds / controller.problem.dt), 1)
-        A, B = discretize(axis.A, np.hstack([axis.B, axis.G, np.eye(m)]), controller.problem.dt)
-        moved = [B[:, -m:] * mismatch]
+        A, B = discretize(steady.model[:, :m], np.hstack([steady.model[:, m:], np.eye(m)]), controller.problem.dt)
+        moved = [B[:, -m:] * np.sqrt(mismatch.diagonal())]
         for _ in range(frames - 1):
             moved.append(A @ moved[-1])
-        held = np.sum(moved, axis=0) / DEVIATIONS
+        held = np.sum(moved, axis=0)
         self._policy, self._settings = policy, settings
         self._window = Window(
-            rows=rows,
+            rows=steady.rows,
             step=np.hstack([A, B]),
-            allowed=np.abs(moved).sum(axis=(0, 2)),
+            allowed=DEVIATIONS * np.abs(moved).sum(axis=(0, 2)),
             usual=held @ held.T,
             cost=np.array(controller.quadratic.P),
             inputs=np.zeros(m + B.shape[1]),
@@ -72,13 +72,15 @@ class Monitor:
         self.skip()
         self._window.errors[:] = self._window.covariances[:] = 0
 
-    def step(self, course: Record, x: Floats, corrections: Floats, state: Floats) -> tuple[bool, bool]:
+    def step(self, course: Record, x: Floats, corrections: Floats, state: Floats, rougher: float) -> tuple[bool, bool]:
         """Whether the residual test fires, and whether the intervals are inverted.
 
         `x` is the filter's state, and `corrections` the covariance of its latest correction. `state` is what the
-        controller is given.
+        controller is given. The mismatch has `rougher` times its variance in the design.
         """
-        strayed, gap, deviation, cost = _test(self._window, course, x, corrections, self._settings.residual_sigmas)
+        strayed, gap, deviation, cost = _test(
+            self._window, course, x, corrections, self._settings.residual_sigmas, rougher
+        )
         margin = self._settings.inversion_sigmas * deviation
         # The quadratic parts are cheap, and only a gap in them is worth a search of the bounds.
         if gap <= margin:
@@ -92,7 +94,9 @@ class Monitor:
 
 @pinned
 @kernel
-def _test(w: Window, course: Record, x: Floats, corrections: Floats, sigmas: float) -> tuple[bool, float, float, float]:
+def _test(
+    w: Window, course: Record, x: Floats, corrections: Floats, sigmas: float, rougher: float
+) -> tuple[bool, float, float, float]:
     """The residual test, the gap between the two states' quadratic costs, its deviation, and the larger cost."""
     _remember(w, course, x, corrections)
     error, covariance = _roll(w)
@@ -100,7 +104,7 @@ def _test(w: Window, course: Record, x: Floats, corrections: Floats, sigmas: flo
     for i in range(n):
         w.predicted[i] = state[i] - (error[i] if i < m else 0.0)
     for i in range(m):
-        strayed |= abs(error[i]) > w.allowed[i] + sigmas * math.sqrt(max(covariance[i, i], 0.0))
+        strayed |= abs(error[i]) > math.sqrt(rougher) * w.allowed[i] + sigmas * math.sqrt(max(covariance[i, i], 0.0))
     # The two costs share nearly all their uncertainty: their difference is exactly `slope` times the error.
     slope, measured, predicted, variance = np.zeros(m), 0.0, 0.0, 0.0
     for i in range(n):
@@ -111,7 +115,7 @@ def _test(w: Window, course: Record, x: Floats, corrections: Floats, sigmas: flo
                 slope[i] += w.cost[i, j] * (state[j] + w.predicted[j])
     for i in range(m):
         for j in range(m):
-            variance += slope[i] * (covariance[i, j] + w.usual[i, j]) * slope[j]
+            variance += slope[i] * (covariance[i, j] + rougher * w.usual[i, j]) * slope[j]
     return strayed, abs(measured - predicted), math.sqrt(max(variance, 0.0)), max(measured, predicted)
 
 
@@ -119,7 +123,7 @@ def _test(w: Window, course: Record, x: Floats, corrections: Floats, sigmas: flo
 def _remember(w: Window, course: Record, x: Floats, corrections: Floats) -> None:
     """Move the window on by a frame."""
     m = len(w.rows)
-    size = len(w.inputs) - LINEAR_GUSTS - m
+    size = len(w.inputs) - ALL_GUSTS - m
     if not math.isnan(w.inputs[0]):
         for j in range(m, size):
             w.inputs[j] = (w.inputs[j] + course.now[j]) / 2
@@ -136,10 +140,10 @@ def _remember(w: Window, course: Record, x: Floats, corrections: Floats) -> None
                 w.covariances[-1, i, j] = corrections[w.rows[i], w.rows[j]]
     for j in range(size):
         w.inputs[j] = course.now[j]
-    for g in range(LINEAR_GUSTS):
+    for g in range(ALL_GUSTS):
         w.inputs[size + g] = x[GUSTS + g]
     for i in range(m):
-        w.inputs[size + LINEAR_GUSTS + i] = course.used_offset[i]
+        w.inputs[size + ALL_GUSTS + i] = course.offset[i]
 
 
 @kernel

@@ -9,15 +9,16 @@ from intervalq.controllers.database import Database
 from intervalq.controllers.database.entries import problem_of
 from intervalq.controllers.linear.controller import LinearController
 from intervalq.models import airframe as af
-from intervalq.models.arrays import Floats
+from intervalq.models.arrays import Flags, Floats, Integers
 from intervalq.models.atmosphere import true_per_equivalent
 from intervalq.models.design.bank import AXES, LATERAL, LONGITUDINAL, STALL, Advice, Bank, Scenario, Trim
 from intervalq.models.design.probing import idle_probes
 from intervalq.models.design.ties import own_faults, scenario_faults
 from intervalq.models.design.tuning import Tuning
+from intervalq.models.dynamics import GAINS
 from intervalq.models.errors import InputError
 from intervalq.models.failures import damage
-from intervalq.onboard.axis import AxisPilot
+from intervalq.onboard.axis import AxisPilot, Shared
 from intervalq.onboard.datum import Datum
 from intervalq.onboard.stall import StallPilot
 
@@ -25,6 +26,9 @@ from intervalq.onboard.stall import StallPilot
 @dataclass(frozen=True, eq=False)
 class ControlLaw:
     """The axes of one scenario, about a trim at the true `speed` and the equivalent `airspeed`.
+
+    They steer with the `used` effectors, and `gains` are the filter's parameters for those that are surfaces. The
+    limit on alpha is `stall_room` below the healthy stall.
 
     `idle_probe` is the probe of each surface that no axis uses: only by moving it can the filter find that it works
     after all. A scenario with no controllers of its own has `borrowed` the nearest one's. If its own were
@@ -37,6 +41,9 @@ class ControlLaw:
     speed: float
     airspeed: float
     advice: Advice
+    used: Flags
+    gains: Integers
+    stall_room: float
     idle_probe: Floats
     stall: StallPilot | None
     borrowed: bool = False
@@ -108,16 +115,20 @@ class Laws:
         pitch, stall = controllers[LONGITUDINAL].problem, self._stall_controller(scenario)
         highest_alpha = float(scenario.trim.state[af.ALPHA] + pitch.states.high[pitch.states.names.index("alpha")])
         datum = Datum(damage(bank.airframe, scenario.failure), scenario, pitch, steering)
+        shared = Shared(datum.commands, {axis: np.zeros(af.MOTIONS + len(datum.commands)) for axis in AXES})
+        surfaces = np.flatnonzero(scenario.used[: bank.airframe.surface_count])
         return ControlLaw(
             pilots={
-                axis: AxisPilot(bank, scenario, axis, each, datum.commands, self._tuning)
-                for axis, each in controllers.items()
+                axis: AxisPilot(bank, scenario, axis, each, shared, self._tuning) for axis, each in controllers.items()
             },
             trim=scenario.trim,
             datum=datum,
             speed=speed,
             airspeed=speed / true_per_equivalent(altitude),
             advice=scenario.advice,
+            used=scenario.used,
+            gains=GAINS + surfaces,
+            stall_room=bank.airframe.stall_alpha - highest_alpha,
             idle_probe=idle_probes(bank, scenario),
             stall=StallPilot(stall, bank.airframe, highest_alpha, steering.recovered, bank.dt) if stall else None,
         )

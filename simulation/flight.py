@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from intervalq.models.arrays import Floats, Integers
+from intervalq.models.arrays import Flags, Floats, Integers
 from intervalq.models.design.bank import Bank
 from intervalq.onboard.events import Event, Kind
 from intervalq.onboard.status import Status
@@ -37,6 +37,10 @@ class Flight:
         The commanded bank. The commanded flight path is level.
     selections, statuses
         Indices into `bank.scenarios` and `STATUSES`.
+    risks, touched
+        Each step's risk, and whether the truth was at a limit of the controllers that flew.
+    tails
+        For each limited signal, its steps under a claim, and those beyond 3, 4 and 5 claimed deviations.
     points
         Indices into `conditions`, which names the schedule's points.
     settings
@@ -70,6 +74,9 @@ class Flight:
     points: Integers
     settings: Floats
     touchdown: Touchdown | None
+    risks: Floats
+    touched: Flags
+    tails: dict[str, tuple[int, ...]]
 
     def true(self, name: str) -> Floats:
         """One column of the truth."""

@@ -14,6 +14,8 @@ from intervalq.models.envelope import Setting
 from intervalq.models.failures import HEALTHY, Failure
 from intervalq.onboard.autopilot import Autopilot, Command
 from intervalq.onboard.events import Event
+from intervalq.onboard.status import Status
+from intervalq.simulation.claims import Claims
 from intervalq.simulation.flight import STATUSES, Flight
 from intervalq.simulation.loss import GROUND_CONTACT, UNRECOVERED, Judge
 from intervalq.simulation.nearest import right_models
@@ -45,6 +47,7 @@ class _Recorder:
         self.commands, self.settings = np.zeros((frames, len(bank.airframe.effectors))), np.zeros((frames, 2))
         self.estimates, self.variances = np.zeros((2, frames, PARAMETERS + len(bank.parameters)))
         self.choices, self.conditions = np.zeros((frames, 3), dtype=np.int64), bank.schedule or (bank.name,)
+        self.risks, self.touched = np.ones(frames), np.zeros(frames, bool)
 
     def write(self, frame: int, autopilot: Autopilot, command: Command) -> None:
         observer, kept = autopilot.observer, self.estimates.shape[1]
@@ -85,6 +88,7 @@ def fly(
     wanted = _wanted_banks(trial, time, bank.assumptions.command_rates[-1])
     arrives = np.append(True, trial.random("missed").uniform(size=frames - 1) >= trial.missed)
     events: list[Event] = []
+    claims = Claims(trial, time)
     frame, loss, runway = 0, "", 0.0 if trial.start else None
     for frame, (now, bank_angle, arrived) in enumerate(
         zip(time.tolist(), wanted.tolist(), arrives.tolist(), strict=True)
@@ -105,6 +109,8 @@ def fly(
                 position=sensors.position(frame) if trial.start else None,
             )
             events += command.events
+            log.risks[frame], certified = command.risk, command.status is Status.CERTIFIED
+            log.touched[frame] = claims.check(frame, log.truth[frame], autopilot.law, certified)
             if watch:
                 watch(now, command)
         log.write(frame, autopilot, command)
@@ -142,6 +148,9 @@ def fly(
         points=points,
         settings=log.settings[flown],
         touchdown=touchdown,
+        risks=log.risks[flown],
+        touched=log.touched[flown],
+        tails=claims.tails(),
     )
 
 

@@ -9,22 +9,26 @@ from intervalq.controllers.base import Standing
 from intervalq.controllers.database import Database
 from intervalq.identification.online.belief import belief
 from intervalq.models.design.bank import Bank, Goals, choose_bank
-from intervalq.models.design.point import MISMATCH, DesignPoint
+from intervalq.models.design.point import DesignPoint
 from intervalq.models.failures import damage
+from intervalq.models.problem import DEVIATIONS
 from intervalq.onboard.autopilot import Autopilot, Command
 from intervalq.onboard.laws import ControlLaw, Laws
 from intervalq.onboard.probe import new_probe
+from intervalq.onboard.tube import Conditions
 from intervalq.simulation.loop import fly
 from intervalq.simulation.trial import Strike, Trial
 
 SCALES = (0.5, 1.0, 1.5, 2.0)
 LONGEST_DELAY = 10.0
 _STRIKE_TIME = 15.0
+_UNCLAIMED = Conditions(1.0, 1.0, math.inf, math.inf, trusted=False)
 
 
 @dataclass(frozen=True)
 class Margins:
-    """`inside` is the share of fresh mismatch samples within the bound, at each of `SCALES` times the envelope.
+    """`inside` is the share of fresh mismatch samples within 3.3 of the design's deviations, at each of `SCALES`
+    times the closed loop's spread.
 
     `hand_over` holds, for each start, the longest delay (up to 10 s) for which the healthy controller keeps the
     aircraft inside this scenario's invariant sets. It is None where the aircraft is outside them when the failure
@@ -61,9 +65,7 @@ def _inside(bank: Bank, index: int, law: ControlLaw, seed: int) -> dict[float, f
     scenario, problems = bank.scenarios[index], {axis: p.policy.controller.problem for axis, p in law.pilots.items()}
     damaged, signature = damage(bank.airframe, scenario.failure), np.array(bank.signatures[index])
     point = DesignPoint(bank.airframe, damaged, signature, law.trim, scenario.axes, problems, bank.assumptions)
-    bound = np.concatenate(
-        [s.bound for problem in problems.values() for s in problem.disturbances if s.name == MISMATCH]
-    )
+    bound = DEVIATIONS * np.sqrt(np.concatenate([pilot.tube.designed.diagonal() for pilot in law.pilots.values()]))
     # The bound itself came from the seed 0.
     samples = {scale: np.hstack(list(point.mismatch(seed + 1, scale).values())) for scale in SCALES}
     return {scale: float((np.abs(rows) <= bound).all(axis=1).mean()) for scale, rows in samples.items()}
@@ -78,7 +80,7 @@ def _hand_over(autopilot: Autopilot, bank: Bank, index: int, law: ControlLaw, an
             law.engage()
             known, goals = belief(autopilot.observer.filter, signature), Goals(bank=angle)
             for pilot in law.pilots.values():
-                pilot.step(known, goals, still, False, command.action.copy())
+                pilot.step(known, goals, still, _UNCLAIMED, command.action.copy())
                 pilot.policy.reset()
             inside.append(all(pilot.policy.step(pilot.state)[1] for pilot in law.pilots.values()))
 

@@ -16,7 +16,7 @@ from intervalq.models.pinning import pinned
 
 
 class Belief(NamedTuple):
-    """The filter's state `x`, the `deviations` of its motions, and the covariance of their latest `corrections`.
+    """The filter's state `x`, and the covariances of its `errors` and latest `corrections`, up to the gusts.
 
     `change` holds the parameters, given that the selected model is the right one.
     """
@@ -24,15 +24,15 @@ class Belief(NamedTuple):
     body: Body
     actuators: Actuators
     x: Floats
-    deviations: Floats
+    errors: Floats
     corrections: Floats
     change: Floats
 
 
 def belief(ekf: AircraftFilter, change: Floats) -> Belief:
     body = ekf.aeroplane.body
-    x, (deviations, corrections) = _present(body, ekf.process, ekf.trail, ekf.correction, ekf.interval)
-    return Belief(body, ekf.actuators, x, deviations, corrections, change)
+    x, (errors, corrections) = _present(body, ekf.process, ekf.trail, ekf.correction, ekf.interval)
+    return Belief(body, ekf.actuators, x, errors, corrections, change)
 
 
 @pinned

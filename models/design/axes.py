@@ -1,7 +1,6 @@
 """From a trimmed aircraft to one control problem for each axis, with the actuators inside it."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -47,16 +46,12 @@ class CostWeights:
 class Requirements:
     """What the controllers of an operating point must do.
 
-    `limits`, `envelope` and `estimation_error` have a size for each motion. `channel_envelope` has one for each role:
-    a share of a surface's half travel, or of full thrust.
+    `limits` has a size for each motion.
     """
 
     dt: float
     assumptions: Assumptions
     limits: Floats
-    envelope: Floats
-    channel_envelope: Mapping[Role, float]
-    estimation_error: Floats
     weights: CostWeights = CostWeights()
 
 
@@ -156,12 +151,10 @@ def axis_problems(airframe: Airframe, trim: Trim, needs: Requirements) -> dict[s
         if not channels:
             raise NoControl(f"nothing is left to control its {name} motion")
         rows, model = AXES[name].rows, axis_model(name, linear, channels)
-        envelope = [needs.channel_envelope[c.role] * (1 if c.role is Role.THRUST else c.size) for c in channels]
         axis = Axis(
             patterns=np.array([channel.pattern for channel in channels]),
             orders=np.array([len(channel.lags) or 1 for channel in channels]),
             model=tidy(np.where(np.abs(model) < negligible(needs.limits[rows], channels), 0.0, model), MODEL_DIGITS),
-            envelope=tidy(np.array([*needs.envelope[rows], *envelope]), 2),
             probes=np.array([channel.probe for channel in channels]),
         )
         motions = [
@@ -216,8 +209,7 @@ def _problem(name: str, axis: Axis, channels: list[Channel], motions: list[Row],
             states.append((c.name, "rad", c.low, c.high, weights.surfaces / c.size**2))
             actions.append((f"{c.name}_rate", "rad/s", -c.rate, c.rate, weights.rates[c.role] / c.rate**2))
     A, B = discrete_model(axis, channels, dt)
-    # The autopilot knows its own commands, so the actuators' states carry no estimation error.
-    error = np.pad(tidy(needs.estimation_error[AXES[name].rows], 2, np.ceil), (0, len(A) - axis.motions))
+    error = np.zeros(len(A))  # The filter's error is part of the noise.
     discount = round(math.exp(-dt / (HORIZON_SECONDS * needs.assumptions.pace.path)), 5)
     return LinearProblem(name, dt, discount, _signals(states), _signals(actions), A, B, error)
 

@@ -78,14 +78,11 @@ class Axis:
     `patterns` is what one unit of channel `i` adds to each effector's command, and `orders[i]` is its number of states:
     1 for surfaces, more for engines. It carries the probe numbered `probes[i]`, by default that of its one surface.
     `model` is the continuous `[A B G]` of the axis's motions, for the channels and the three gusts.
-    `envelope` holds the largest departures of the motions and channels from their set point over which
-    the mismatch was sampled.
     """
 
     patterns: Floats
     orders: Integers
     model: Floats
-    envelope: Floats
     probes: Integers | None = None
 
     @property

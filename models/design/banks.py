@@ -15,17 +15,16 @@ from intervalq.models.design.advice import advise, approach_speed
 from intervalq.models.design.axes import NoControl, Requirements
 from intervalq.models.design.bank import STALL, Assumptions, Bank, Scenario, Trim
 from intervalq.models.design.defaults import Chooser, Trimmed, frame_and_pace
-from intervalq.models.design.filter_noise import estimation_sigma
 from intervalq.models.design.point import design_point
 from intervalq.models.design.probing import probe_amplitudes, probe_steps
 from intervalq.models.design.schedule import LANDING_CEILING
-from intervalq.models.design.signature import parameter_names, parameter_sizes, signature
+from intervalq.models.design.signature import parameter_names, parameter_sizes, signature, tolerances
 from intervalq.models.errors import InputError
 from intervalq.models.failures import Failure, damage
 from intervalq.models.fleet import Condition, Fleet
 from intervalq.models.nonlinear.problems import KnownModel
 from intervalq.models.nonlinear.stall import stall_problem
-from intervalq.models.problem import DEVIATIONS, LinearProblem
+from intervalq.models.problem import LinearProblem
 from intervalq.models.trim import NoTrim, trim
 
 Problems = dict[str, LinearProblem | KnownModel]
@@ -97,13 +96,10 @@ def _bank(chosen: Chooser, problems: Problems, mapper: Mapper) -> Bank:
     settings, masses = fleet.settings, _landing_masses(condition, fleet)
     healthy, assumptions = condition.airframe, _assumptions(chosen)
     sizes = parameter_sizes(healthy)
-    tolerance = 0.7 * settings.model_error * sizes
-    error = DEVIATIONS * estimation_sigma(healthy, usual, assumptions, tolerance, dt)
     scenarios: list[Scenario] = []
     signatures, spreads = [], []
     seen: dict[bytes, str] = {}
-    envelope = condition.envelope.values(condition.airspeed)
-    needs = Requirements(dt, assumptions, chosen.limits, envelope, condition.envelope.channels(), error, chosen.weights)
+    needs = Requirements(dt, assumptions, chosen.limits, chosen.weights)
     each = partial(_scenario, condition, usual, needs, masses)
     for failure, (scenario, fit, own) in zip(condition.failures, mapper(each, condition.failures), strict=True):
         first = seen.setdefault((np.round(fit / sizes, 4) + 0.0).tobytes(), failure.name)
@@ -121,7 +117,7 @@ def _bank(chosen: Chooser, problems: Problems, mapper: Mapper) -> Bank:
         parameters=parameter_names(healthy),
         signatures=np.array(signatures),
         spreads=np.array(spreads),
-        tolerance=tolerance,
+        tolerance=tolerances(healthy, settings.model_error),
         reach=reach,
         masses=masses,
     )

@@ -200,23 +200,26 @@ def observation(body: Body, sight: Sight, x: Floats, path: Floats, dt: float) ->
 
 @kernel(fastmath=True)
 def spread_ahead(process: Process, P: Floats, P_prior: Floats, frames: float) -> tuple[Floats, Floats]:
-    """The motions' deviations, and the covariance of their latest corrections, when carried so many `frames` ahead.
+    """The covariances of the error and of the latest corrections, in the motion and the gusts, `frames` ahead.
 
-    The transition over that time is taken to first order, from the motions and the gusts.
+    The transition over that time is taken to first order.
     """
-    ahead, carried, moved = np.empty((af.MOTIONS, MASS)), np.zeros((af.MOTIONS, MASS)), np.zeros((af.MOTIONS, MASS))
-    deviations, corrections = np.empty(af.MOTIONS), np.zeros((af.MOTIONS, af.MOTIONS))
-    for i in range(af.MOTIONS):
+    ahead, carried, moved = np.empty((MASS, MASS)), np.zeros((MASS, MASS)), np.zeros((MASS, MASS))
+    errors, corrections = np.empty((MASS, MASS)), np.empty((MASS, MASS))
+    for i in range(MASS):
         for k in range(MASS):
             ahead[i, k] = (i == k) + frames * (process.F[i, k] - (i == k))
+            if i >= GUSTS:  # To first order, a short gust would grow.
+                ahead[i, k] = process.F[i, i] ** frames if i == k else 0.0
             for j in range(MASS):
                 carried[i, j] += ahead[i, k] * P[k, j]
                 moved[i, j] += ahead[i, k] * (P_prior[k, j] - P[k, j])
-    for i in range(af.MOTIONS):
-        variance = frames * process.Q[i, i]
-        for k in range(MASS):
-            variance += carried[i, k] * ahead[i, k]
-            for j in range(af.MOTIONS):
-                corrections[i, j] += moved[i, k] * ahead[j, k]
-        deviations[i] = math.sqrt(variance)
-    return deviations, corrections
+    for i in range(MASS):
+        for j in range(i + 1):
+            error, correction = frames * process.Q[i, j], 0.0
+            for k in range(MASS):
+                error += carried[i, k] * ahead[j, k]
+                correction += moved[i, k] * ahead[j, k]
+            errors[i, j] = errors[j, i] = error
+            corrections[i, j] = corrections[j, i] = correction
+    return errors, corrections

@@ -27,13 +27,10 @@ from intervalq.models.design.filter_model import (
 )
 from intervalq.models.design.tuning import Doubts
 from intervalq.models.failures import SENSORS
-from intervalq.models.wind import DOWN_GUST, LINEAR_GUSTS
+from intervalq.models.wind import DOWN_GUST, GUST_LENGTH, LINEAR_GUSTS, ROLLING_GUST, rolling_share
 
 _SETTLING_SECONDS = 10.0
-# The filter's own estimate of the turbulence wanders about the true one, and its covariance with it.
-_ROUGHER, _MARGIN = 1.25, 1.1
-# In manoeuvres the rates' errors grow with the doubt about the controls, and sideslip's error spills into alpha.
-_RATE_MARGIN, _SPILL = 1.2, 0.75
+_INFLATION = 1.35  # The factor that a step's evidence usually puts on the filter's covariances.
 
 
 class Variances(NamedTuple):
@@ -96,11 +93,12 @@ def settle(airframe: Airframe, trim: Trim, change: Floats, doubt: Variances, dt:
     return Settled(P, gain, inverse.astype(float), process)
 
 
-def estimation_sigma(airframe: Airframe, trim: Trim, assumptions: Assumptions, tolerance: Floats, dt: float) -> Floats:
-    """The deviation of the error in each motion, for the healthy aircraft in the design turbulence."""
-    doubt = variances(assumptions, tolerance, assumptions.tuning.doubts, _ROUGHER * assumptions.gust_sigma)
-    settled = settle(airframe, trim, 0 * tolerance, doubt, dt, _SETTLING_SECONDS)
-    sigma = _MARGIN * spread_ahead(settled.process, settled.P, settled.P, assumptions.latency / dt)[0]
-    sigma[[af.P, af.Q, af.R]] *= _RATE_MARGIN
-    sigma[af.ALPHA] = math.hypot(sigma[af.ALPHA], _SPILL * sigma[af.BETA] * math.sin(assumptions.bank))
-    return sigma
+def design_covariances(
+    airframe: Airframe, trim: Trim, assumptions: Assumptions, tolerance: Floats, dt: float
+) -> tuple[Floats, Floats]:
+    """The covariances of the filter's errors and corrections, up to the gusts, in the design turbulence."""
+    doubt = variances(assumptions, tolerance, assumptions.tuning.doubts, assumptions.gust_sigma)
+    doubt.gusts[ROLLING_GUST] = doubt.gusts[DOWN_GUST] * rolling_share(airframe.span, GUST_LENGTH) ** 2
+    P, _, _, process = settle(airframe, trim, 0 * tolerance, doubt, dt, _SETTLING_SECONDS)
+    errors, corrections = spread_ahead(process, P, process.F @ P @ process.F.T + process.Q, assumptions.latency / dt)
+    return _INFLATION * errors, _INFLATION * corrections

@@ -1,48 +1,46 @@
 """A design point: from an airframe, an operating point and the requirements to the problem of each axis.
 
-Each problem carries what its controller must withstand: gusts, the linear model's mismatch, set points and probing.
+Each problem carries what its controller must withstand: its noise, set points and probing.
 """
 
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from intervalq.models import airframe as af
-from intervalq.models.actuators import drive, settled
 from intervalq.models.airframe import Airframe
 from intervalq.models.arrays import Floats
 from intervalq.models.body import body_of
-from intervalq.models.design.axes import Requirements, acceleration_matrix, axis_problems, engine_room, tidy
+from intervalq.models.design.axes import Requirements, axis_problems, engine_room, tidy
 from intervalq.models.design.bank import AXES, Assumptions, Axis, Goals, Trim
+from intervalq.models.design.filter_noise import design_covariances
+from intervalq.models.design.mismatch import Loop, loop_spread
+from intervalq.models.design.noise import MISMATCH_CORRELATION, AxisNoise, axis_noise, root
 from intervalq.models.design.probing import probe_response, probe_steps
 from intervalq.models.design.setpoint import REACH, Flying, Steady, aim, steady_states, unmodelled
-from intervalq.models.design.signature import signature, with_derivative_errors
+from intervalq.models.design.signature import signature, tolerances, with_derivative_errors
 from intervalq.models.dynamics import evaluate
-from intervalq.models.problem import DEVIATIONS, Disturbance, LinearProblem, Reserve
+from intervalq.models.problem import LinearProblem, Noise, Reserve
 from intervalq.models.trim import trim
-from intervalq.models.wind import GUST_LENGTH, LINEAR_GUSTS
+from intervalq.models.wind import LINEAR_GUSTS
 
-FOLLOWED = 0.7  # The share of the other axis's departure that the set point has taken in; the rest is mismatch.
-SPEED_ALLOWANCE = 0.012  # The set point's speed may differ from the trim's by this share, as it does with altitude.
-OFFSET_ALLOWANCE = 0.03  # The share of each limit that is kept for the estimated offsets.
-THRUST_ALLOWANCE = 0.5  # The most of the engines' travel that commands may take and stay certified.
+SPEED_ALLOWANCE = 0.012  # The standing is for speeds within this share of the trim's,
+CELL_SPEEDS = (0.9, 1.1)  # and for the mismatch at these multiples of it.
+OFFSET_ALLOWANCE = 0.03  # The share of each limit that is kept for the set point's own drift.
+THRUST_ALLOWANCE = 0.5  # The most of the engines' travel that the standing allows commands to take.
 SAMPLES = 48  # Of the mismatch, about each set point.
 PASSES = 6  # The axes' set points depend on each other, and are solved for in turn so many times.
+MISMATCH_PASSES = 3  # So do the loop's spread and the mismatch.
+# The share of the room that the tube's tuning leaves unused: the schedule and the engines' set point take it in flight,
+# and a loose pitch would lose the path.
+SPARED, SPARED_THRUST = {"speed": 0.3, "pitch": 0.6, "bank": 0.3}, 0.85
 
-# The names of each problem's disturbances and reserves.
-GUST, MISMATCH = "gust", "mismatch"
-SET_POINT, GUST_ANGLE, PROBE = "set point", "gust angle", "probe"
+SET_POINT, PROBE = "set point", "probe"  # The names of each problem's reserves.
 
 Points = dict[str, Floats]
 """A point of each axis, by the axis's name. Each may have one row per case."""
-
-
-def flow_envelope(steady: Steady, axis: Axis, assumptions: Assumptions) -> Floats:
-    """The envelope of an axis's motions as the air meets them, gusts included."""
-    gusts = DEVIATIONS * assumptions.gust_sigma * np.abs(steady.flow).max(axis=1)
-    return np.maximum(axis.envelope[: axis.motions], gusts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,83 +90,99 @@ class DesignPoint:
             for bank in (-a.bank, 0.0, a.bank)
         ]
 
-    def mismatch(self, seed: int, scale: float = 1.0) -> Points:
-        """Sample the accelerations that each axis's linear model misses, one sample in each row.
+    @cached_property
+    def noises(self) -> dict[str, AxisNoise]:
+        return {n: axis_noise(self.axes[n], self.steady[n], self.problems[n], self.healthy.span) for n in AXES}
 
-        Each sample lies at a corner of `scale` times the envelope on both axes, about one of the `corners`, with the
-        gusts and each derivative's error at one end of their bounds.
+    @cached_property
+    def covariances(self) -> tuple[Floats, Floats]:
+        """Those of the filter's errors and of its corrections."""
+        tolerance, dt = tolerances(self.healthy, self.assumptions.model_error), next(iter(self.problems.values())).dt
+        return design_covariances(self.damaged, self.trim, self.assumptions, tolerance, dt)
+
+    def mismatch(self, seed: int, scale: float = 1.0) -> Points:
+        """Sample the accelerations that each axis's linear model misses, at `scale` times where the closed loop goes.
+
+        The nonlinear aircraft is sampled about each of the `corners`, at an edge of the speeds that the point serves,
+        with each derivative's error at one end of its bound. That widens the loop's spread, so it is done again.
         """
         random, a = np.random.default_rng(seed), self.assumptions
-        samples: dict[str, list[Floats]] = {name: [] for name in AXES}
+        loops = {name: Loop(self.axes[name], self.problems[name], self.noises[name]) for name in AXES}
+        missed = {name: np.zeros((axis.motions,) * 2) for name, axis in self.axes.items()}
+        cases, samples = [], {}
+        for number, points in enumerate(self.corners):
+            true = with_derivative_errors(
+                self.damaged, a.model_error * random.choice([-1, 1], self.damaged.table.shape[1:])
+            )
+            x, commands = self.flight(points)
+            x[af.SPEED] *= CELL_SPEEDS[number % len(CELL_SPEEDS)]
+            cases.append((true, x, commands, evaluate(true, x, commands)))
 
-        def signs(*shape: int) -> Floats:
-            return random.choice([-1.0, 1.0], shape)
+        for wider in *[1.0] * (MISMATCH_PASSES - 1), scale:
+            moves, gusts = loop_spread(loops, self.covariances[1], missed, random, len(cases) * SAMPLES)
+            moves, gusts = {name: wider * move for name, move in moves.items()}, wider * gusts
+            # The rolling gust's part of the model is exact, and needs no sampling.
+            gusts, (away, moved) = gusts[:, :LINEAR_GUSTS], self.flight(moves)
+            parts = (np.split(rows, len(cases)) for rows in (away - self.trim.state, moved - self.trim.commands, gusts))
+            change = np.vstack(
+                [
+                    evaluate(true, x + by_state, commands + by_command, blown) - still
+                    for (true, x, commands, still), by_state, by_command, blown in zip(cases, *parts, strict=True)
+                ]
+            )
+            for name, axis in self.axes.items():
+                samples[name] = change[:, self.steady[name].rows] - np.hstack([moves[name], gusts]) @ axis.model.T
+                missed[name] = _mean_square(samples[name])
+        return samples
 
-        for points in self.corners:
-            true = with_derivative_errors(self.damaged, a.model_error * signs(*self.damaged.table.shape[1:]))
-            moves = {name: scale * self.axes[name].envelope * signs(SAMPLES, self.axes[name].size) for name in AXES}
-            gusts = DEVIATIONS * a.gust_sigma * signs(SAMPLES, LINEAR_GUSTS)
-            for name, steady in self.steady.items():
-                motions = moves[name][:, : len(steady.rows)]
-                blown, most = gusts @ steady.flow.T, scale * flow_envelope(steady, self.axes[name], a)
-                motions[:] = np.clip(motions + blown, -most, most) - blown
-            away = evaluate(true, *self.flight({name: points[name] + moves[name] for name in AXES}), gusts)
-            for name, steady in self.steady.items():
-                # The set point is re-trimmed about the other axis's estimate, which it follows with a short lag.
-                known = {other: points[other] + (other != name) * FOLLOWED * moves[other] for other in AXES}
-                change = (away - evaluate(true, *self.flight(known)))[:, steady.rows]
-                samples[name].append(change - np.hstack([moves[name], gusts]) @ self.axes[name].model.T)
-        return {name: np.vstack(rows) for name, rows in samples.items()}
-
-    def stated(self, name: str) -> tuple[Disturbance, Reserve, Reserve]:
-        """What the assumptions ask of an axis outright: the gusts, and room for their angles and for the probe."""
-        axis, problem, a, steady = self.axes[name], self.problems[name], self.assumptions, self.steady[name]
-        by_gust = axis.G[:, axis.G.any(axis=0)]
-        sigma = np.full(by_gust.shape[1], a.gust_sigma)
-        correlation = np.full(len(sigma), self._correlation(problem))
-        gust = Disturbance(GUST, acceleration_matrix(axis, problem) @ by_gust, DEVIATIONS * sigma, sigma, correlation)
-        # The limits on speed, alpha and beta are on the flow, of which the gust is a part.
-        flow = np.zeros(len(steady.lift))
-        flow[: axis.motions] = DEVIATIONS * a.gust_sigma * np.abs(steady.flow).sum(axis=1)
-        probe = np.abs(probe_response(axis, problem, a.probe, probe_steps(self.healthy, a.pace))).sum(axis=1)
-        return gust, Reserve(GUST_ANGLE, flow, flow), Reserve(PROBE, probe, probe)
+    def probe_room(self, name: str) -> Reserve:
+        """What the full probe takes of each limit."""
+        axis, problem = self.axes[name], self.problems[name]
+        phasors = probe_response(
+            axis, problem, self.assumptions.probe, probe_steps(self.healthy, self.assumptions.pace)
+        )
+        probe = np.abs(problem.limited @ phasors).sum(axis=1)
+        return Reserve(PROBE, probe, probe)
 
     def robust_problems(self) -> dict[str, LinearProblem]:
-        """The problems with their disturbances and reserves."""
-        return {name: self._robust(name, np.abs(samples).max(axis=0)) for name, samples in self.mismatch(0).items()}
+        """The problems with their noise and their reserves."""
+        return {
+            name: replace(
+                self.problems[name], noise=self._noise(name, _mean_square(samples)), reserves=self._reserves(name)
+            )
+            for name, samples in self.mismatch(0).items()
+        }
 
-    def _correlation(self, problem: LinearProblem) -> float:
-        return round(math.exp(-problem.dt * self.trim.state[af.SPEED] / GUST_LENGTH), 3)
+    def _noise(self, name: str, missed: Floats) -> Noise:
+        axis, problem, noise = self.axes[name], self.problems[name], self.noises[name]
+        errors, corrections = (root(each[np.ix_(noise.filtered, noise.filtered)]) for each in self.covariances)
+        parts = block_diag(corrections, root((1 - MISMATCH_CORRELATION**2) * missed))
+        shocks = np.zeros((noise.missed[-1] + 1, len(parts)))
+        shocks[np.append(noise.shaken, noise.missed)] = parts
+        spared = np.array([SPARED.get(signal, 0.0) for signal in problem.names])
+        if (axis.orders == 1).any() and axis.orders[-1] > 1 and "speed" in problem.names:
+            spared[: len(problem.weight)] += SPARED_THRUST * self.steady[name].lift[:, -1]
+        return Noise(noise.sources, shocks, noise.seen @ errors, spared, gust_sigma=self.assumptions.gust_sigma)
 
-    def _robust(self, name: str, sampled: Floats) -> LinearProblem:
+    def _reserves(self, name: str) -> tuple[Reserve, ...]:
         axis, problem, steady = self.axes[name], self.problems[name], self.steady[name]
-        gust, *rooms = self.stated(name)
-        bound = tidy(sampled + self._engine_mismatch(axis, problem), 2, np.ceil)
-        correlation = np.full(axis.motions, self._correlation(problem))
-        mismatch = Disturbance(MISMATCH, acceleration_matrix(axis, problem), bound, bound / DEVIATIONS, correlation)
-
-        points = np.array([corner[name] for corner in self.corners])
-        limits = np.array([-steady.low, steady.high]) / REACH
-        room = np.maximum([-points.min(axis=0), points.max(axis=0)], 0) + OFFSET_ALLOWANCE * limits.mean(axis=0)
-        engines = axis.motions + np.flatnonzero(axis.orders > 1)
-        room[:, engines] = np.minimum(room, THRUST_ALLOWANCE * limits)[:, engines]
-        reserves = (
-            Reserve(r.name, tidy(r.low, 2, np.ceil), tidy(r.high, 2, np.ceil))
-            for r in (Reserve(SET_POINT, *room @ steady.lift.T), *rooms)
+        points, limits = (
+            np.array([corner[name] for corner in self.corners]),
+            np.array([steady.low, steady.high]) / REACH,
         )
-        return replace(problem, disturbances=(gust, mismatch), reserves=tuple(reserves))
+        engines = axis.motions + np.flatnonzero(axis.orders > 1)
+        points[:, engines] = points.clip(*THRUST_ALLOWANCE * limits)[:, engines]
+        signals = points @ (problem.limited @ steady.lift).T
+        below = (-signals.min(axis=0)).clip(0) - OFFSET_ALLOWANCE * problem.low
+        above = signals.max(axis=0).clip(0) + OFFSET_ALLOWANCE * problem.high
+        return tuple(
+            Reserve(room.name, tidy(room.low, 2, np.ceil), tidy(room.high, 2, np.ceil))
+            for room in (Reserve(SET_POINT, below, above), self.probe_room(name))
+        )
 
-    def _engine_mismatch(self, axis: Axis, problem: LinearProblem) -> Floats:
-        """The accelerations by which the design's lags miss the real engines, in a step across the envelope."""
-        if axis.orders[-1] == 1:
-            return np.zeros(axis.motions)
-        top, step = self.healthy.travel[1], 0.1
-        real, design, worst = settled(self.healthy, top - step, problem.dt), np.zeros(len(problem.A)), 0.0
-        for _ in range(round(4 * (self.healthy.effectors[-1].lag + self.healthy.engine_delay) / problem.dt) + 1):
-            drive(real, top, problem.dt)
-            design = problem.A @ design + problem.B[:, -1]
-            worst = max(worst, abs((real.path[-1, -1] - top[-1]) / step + 1 - design[-axis.orders[-1]]))
-        return np.abs(axis.B[:, -1]) * worst * 2 * axis.envelope[-1]
+
+def _mean_square(samples: Floats) -> Floats:
+    return samples.T @ samples / len(samples)
 
 
 def design_point(healthy: Airframe, damaged: Airframe, usual: Trim, needs: Requirements) -> DesignPoint:

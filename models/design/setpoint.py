@@ -12,7 +12,7 @@ from intervalq.models.design.bank import AXES, Axis, Goals, Trim
 from intervalq.models.dynamics import OUTPUTS, motion
 from intervalq.models.kernels import kernel
 from intervalq.models.problem import LinearProblem
-from intervalq.models.wind import LINEAR_GUSTS
+from intervalq.models.wind import ALL_GUSTS, LINEAR_GUSTS
 
 REACH = 0.9  # A set point stays within this share of each limit, and gives way on the command if it must.
 _PAST, _PINNED = 1.01, 1e8  # An entry this far past its reach is pinned there, with this weight.
@@ -31,7 +31,7 @@ class Steady(NamedTuple):
     Under a constant acceleration `offset` they are `particular @ offset + free @ t`, for any `t`. The best has
     `sums @ point` nearest to the goals numbered `outputs`, and is otherwise small by `weights`. `rows` are the motions'
     places in the rigid-body state. `lift` turns a point into the design model's state and action, and `flow` is what
-    each gust adds to the motions as the air meets them.
+    each gust adds to the motions as the air meets them. `model` is the axis's, with a column for the rolling gust.
     """
 
     rows: Integers
@@ -68,8 +68,11 @@ def steady_states(name: str, axis: Axis, trim: Trim, problem: LinearProblem) -> 
     size = (high - low) / 2
     scaled = axis.model[:, : axis.size] * size
     speed, cos, sin = trim.state[af.SPEED], math.cos(trim.state[af.ALPHA]), math.sin(trim.state[af.ALPHA])
-    flow = np.zeros((af.MOTIONS, LINEAR_GUSTS))
-    flow[[af.SPEED, af.ALPHA, af.BETA]] = [-cos, 0, -sin], [sin / speed, 0, -cos / speed], [0, -1 / speed, 0]
+    flow = np.zeros((af.MOTIONS, ALL_GUSTS))
+    met = [-cos, 0, -sin], [sin / speed, 0, -cos / speed], [0, -1 / speed, 0]
+    flow[[af.SPEED, af.ALPHA, af.BETA], :LINEAR_GUSTS] = met
+    # Air that rolls one way gives the moments of an aircraft that rolls the other.
+    by_rolling = -axis.A @ (signals.rows == af.P) * np.isin(signals.rows, [af.P, af.R])
     sums = np.zeros((len(signals.outputs), axis.size))
     sums[:, :m] = [[_SUMS[output].get(each, 0) for each in signals.motions] for output in signals.outputs]
     slack = _SLACK | {"speed": speed * (_SPEED_SLACK if (axis.orders == 1).any() else _SPEED_SLACK_BY_THRUST)}
@@ -78,7 +81,7 @@ def steady_states(name: str, axis: Axis, trim: Trim, problem: LinearProblem) -> 
         outputs=np.array([Goals._fields.index(output) for output in signals.outputs]),
         trim_state=np.array(trim.state),
         patterns=np.array(axis.patterns),
-        model=np.array(axis.model),
+        model=np.column_stack([axis.model, by_rolling]),
         particular=np.ascontiguousarray(-size[:, None] * np.linalg.pinv(scaled)),
         free=np.ascontiguousarray(size[:, None] * np.linalg.svd(scaled)[2][m:].T),
         sums=sums,
@@ -107,7 +110,7 @@ def unmodelled(s: Steady, body: Body, now: Flying, gust: Floats, point: Floats, 
         out[i] = rates[row]
         for j in range(len(point)):
             out[i] -= s.model[i, j] * point[j]
-        for j in range(LINEAR_GUSTS):
+        for j in range(len(gust)):
             out[i] -= s.model[i, len(point) + j] * gust[j]
     for g, output in enumerate(s.outputs):
         out[m + g] = 0.0

@@ -39,6 +39,11 @@ def parameter_sizes(airframe: Airframe) -> Floats:
     return np.maximum([*offsets, *slopes, *np.ones(len(low))], 1e-4)
 
 
+def tolerances(airframe: Airframe, model_error: float) -> Floats:
+    """Each parameter's deviation about a signature, if each derivative is within `model_error` of its value."""
+    return 0.7 * model_error * parameter_sizes(airframe)
+
+
 def signature(healthy: Airframe, damaged: Airframe, near: Trim) -> Floats:
     """The changes that make `healthy` accelerate most nearly as `damaged` does, around the flight `near`."""
     random, count = np.random.default_rng(0), 40

@@ -14,7 +14,6 @@ from intervalq.models.arrays import Floats
 from intervalq.models.design.axes import (
     MODEL_DIGITS,
     Channel,
-    acceleration_matrix,
     axis_channels,
     axis_model,
     discrete_model,
@@ -22,18 +21,19 @@ from intervalq.models.design.axes import (
     negligible,
 )
 from intervalq.models.design.bank import AXES, STALL, Bank, Scenario
-from intervalq.models.design.point import MISMATCH, SET_POINT, DesignPoint
+from intervalq.models.design.noise import MISMATCH
+from intervalq.models.design.point import DesignPoint
 from intervalq.models.design.signature import parameter_names, parameter_sizes, signature
 from intervalq.models.dynamics import evaluate
 from intervalq.models.envelope import Setting, airframe_at
 from intervalq.models.failures import HEALTHY, SENSORS, damage
 from intervalq.models.linearize import linearize
 from intervalq.models.nonlinear.problems import KnownModel
-from intervalq.models.problem import Disturbance, LinearProblem, Reserve
+from intervalq.models.problem import DEVIATIONS, RISK, LinearProblem, Noise, Reserve
 
 _STEADY = 1e-4  # The most that a trim may accelerate by, in SI units.
 _ROUNDED = 0.51 * 10.0 ** (1 - MODEL_DIGITS)  # A model's entries are rounded by up to this share.
-_REDONE = 0.9  # Sampling again, on another machine, gives a bound or a reserve to well within this share.
+_REDONE = 0.9  # Sampling again, on another machine, gives a deviation or a reserve to well within this share.
 _MALFORMED = (ValueError, IndexError, KeyError, TypeError, ArithmeticError)
 
 
@@ -95,8 +95,8 @@ def _is_on_schedule(bank: Bank, banks: Mapping[str, Bank]) -> bool:
 def scenario_faults(bank: Bank, index: int, problems: Mapping[str, object], sampled: bool = False) -> list[str]:
     """What fails to tie one scenario to the `problems` of its axes, and of its stall controller.
 
-    The mismatch and the set points' room are checked in flight against the problems' own figures, so only with
-    `sampled` are they derived again, as are the signature and the stall's model. That takes ten times as long.
+    A step's risk rests on the noise and the set point as they are in flight, so only with `sampled` are the problems'
+    own derived again, as are the signature and the stall's model. That takes ten times as long.
     """
     scenario = bank.scenarios[index]
     try:
@@ -164,48 +164,46 @@ def _model_checks(point: DesignPoint, name: str, true: Floats, channels: list[Ch
 
 
 def _uncertainty_checks(point: DesignPoint, name: str, redone: LinearProblem | None) -> dict[str, bool]:
-    problem = point.problems[name]
-    sources, rooms = _by_name(problem)
-    gust, *stated = point.stated(name)
-    checks = {
-        "does not have the stated gusts": gust.name in sources and _covers(sources[gust.name], gust),
-        "has no mismatch": MISMATCH in sources
-        and _same(sources[MISMATCH].E, acceleration_matrix(point.axes[name], problem)),
-        "has no room for set points": SET_POINT in rooms and _evenly_kept(point, name, rooms[SET_POINT]),
+    problem, stated = point.problems[name], point.assumptions.gust_sigma
+    rooms, needed = {room.name: room for room in problem.reserves}, [point.probe_room(name)]
+    if problem.noise is None:  # Format 1 bounds its disturbances instead.
+        sizes = {source.name: source.bound for source in problem.disturbances}
+        checks = {
+            "does not have the stated gusts": "gust" in sizes
+            and bool((sizes["gust"] >= (1 - 1e-9) * DEVIATIONS * stated).all()),
+            "has no mismatch": MISMATCH in sizes,
+        }
+    else:
+        checks = {"does not have the stated gusts": (problem.noise.risk, problem.noise.gust_sigma) == (RISK, stated)}
+        if redone and redone.noise:
+            checks["does not have its aircraft's noise"], needed = (
+                _is_noise(problem.noise, redone.noise),
+                [*redone.reserves],
+            )
+    return checks | {
+        f"has too little room for the {r.name}": r.name in rooms and _holds(rooms[r.name], r) for r in needed
     }
-    checks |= {f"has too little room for the {r.name}": r.name in rooms and _holds(rooms[r.name], r) for r in stated}
-    if redone and all(checks.values()):
-        true_sources, true_rooms = _by_name(redone)
-        checks["understates the mismatch"] = _covers(sources[MISMATCH], true_sources[MISMATCH], _REDONE)
-        checks["has too little room for set points"] = _holds(rooms[SET_POINT], true_rooms[SET_POINT], _REDONE)
-    return checks
-
-
-def _by_name(problem: LinearProblem) -> tuple[dict[str, Disturbance], dict[str, Reserve]]:
-    return {source.name: source for source in problem.disturbances}, {room.name: room for room in problem.reserves}
 
 
 def _same(stored: Floats, true: Floats) -> bool:
     return stored.shape == true.shape and bool((np.abs(stored - true) <= 1e-9 * np.abs(true) + 1e-12).all())
 
 
-def _covers(stored: Disturbance, true: Disturbance, share: float = 1 - 1e-9) -> bool:
+def _is_noise(stored: Noise, true: Noise) -> bool:
+    def alike(ours: Floats, theirs: Floats) -> bool:
+        sizes = np.linalg.norm(theirs, axis=1)
+        return bool((np.abs(ours @ ours.T - theirs @ theirs.T) <= (1 - _REDONE) * np.outer(sizes, sizes) + 1e-20).all())
+
     return (
-        _same(stored.E, true.E)
-        and bool((stored.bound >= share * true.bound).all() and (stored.sigma >= share * true.sigma).all())
-        and np.allclose(stored.correlation, true.correlation, atol=2e-3)
+        all(_same(getattr(stored.sources, n), getattr(true.sources, n)) for n in ("E", "correlation", "felt"))
+        and alike(stored.shocks, true.shocks)
+        and alike(stored.error, true.error)
     )
 
 
-def _holds(stored: Reserve, true: Reserve, share: float = 1 - 1e-9) -> bool:
+def _holds(stored: Reserve, true: Reserve) -> bool:
     # Room that is below a solver's noise was rounded to none.
-    return bool((stored.low >= share * true.low - 1e-7).all() and (stored.high >= share * true.high - 1e-7).all())
-
-
-def _evenly_kept(point: DesignPoint, name: str, room: Reserve) -> bool:
-    """In flight a set point is checked at each channel's first state, so its others must have as much room."""
-    lift, first = point.steady[name].lift, point.axes[name].slots[:-1]
-    return _holds(room, Reserve(room.name, lift @ room.low[first], lift @ room.high[first]))
+    return bool((stored.low >= _REDONE * true.low - 1e-7).all() and (stored.high >= _REDONE * true.high - 1e-7).all())
 
 
 def _overdrawn(point: DesignPoint) -> Iterator[str]:

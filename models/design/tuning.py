@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from intervalq.models.design.approaching import Approaching
+from intervalq.models.design.certifying import Certifying
 
 LONGEST_LATENCY = 1.0  # Of the sensors and the commands together, s.
 TRANSPORT_FRAME = 0.2
@@ -161,11 +162,10 @@ class Steering(NamedTuple):
     """How set points and probes are flown."""
 
     smoothing_frames: float = 2.5  # The time constant of the offset that the set point allows for.
-    most_lag: float = 1.5  # The certificate may hold a set point back by so many seconds, and then gives way.
     first_passes: int = 3  # A controller that takes over solves for its set point so many times.
     resting_probe: float = 0.5  # The probe's level, as a share of its level after an alarm.
     rough_from: float = 1.5  # In gusts over this multiple of the design's, it grows with them,
-    roughest_probe: float = 2.0  # by up to this factor. No such step is certified.
+    roughest_probe: float = 2.0  # by up to this factor.
     probe_frames: float = 5.0  # It takes this long to go from nothing to its full level.
     stretch_from: float = 0.7  # Past this share of its limit, a best effort's differential thrust
     stretch: float = 2.0  # grows by this much more.
@@ -216,6 +216,7 @@ class Tuning(NamedTuple):
     selecting: Selecting = Selecting()
     diagnosis: Diagnosis = Diagnosis()
     integrity: Integrity = Integrity()
+    certifying: Certifying = Certifying()
     steering: Steering = Steering()
     scheduling: Scheduling = Scheduling()
     commanding: Commanding = Commanding()

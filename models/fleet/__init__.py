@@ -15,7 +15,7 @@ from intervalq.models.files.builtin import locate
 from intervalq.models.files.toml_input import read_toml, validate
 from intervalq.models.files.units import FOOT, KNOT
 from intervalq.models.fleet.failure_table import check_targets
-from intervalq.models.fleet.schema import ConditionTable, Envelope, FleetFile, ScheduleTable
+from intervalq.models.fleet.schema import ConditionTable, FleetFile, ScheduleTable
 
 __all__ = ["Condition", "Fleet", "FleetFile", "build_fleet", "read_fleet"]
 
@@ -33,7 +33,6 @@ class Condition:
     gust_sigma: float
     bank: float
     path: float
-    envelope: Envelope
     failures: tuple[Failure, ...] = ()
     stall_recovery: tuple[str, ...] = ()
 
@@ -125,7 +124,6 @@ def _condition(
         gust_sigma=table.gust_sigma_mps,
         bank=math.radians(table.bank_command_deg),
         path=math.radians(table.path_command_deg),
-        envelope=table.envelope or settings.envelope,
         stall_recovery=table.stall_recovery,
     )
 

@@ -1,12 +1,11 @@
 """The tables of a fleet file."""
 
 import math
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat
 
-from intervalq.models.airframe import Role
 from intervalq.models.arrays import Floats
 from intervalq.models.atmosphere import CEILING
 from intervalq.models.design.bank import RequiredMargins
@@ -18,24 +17,8 @@ from intervalq.models.files.unit_table import UnitTable
 from intervalq.models.files.units import FOOT
 from intervalq.models.fleet.failure_table import FailureTable
 
+Unused = dict[str, Any] | None  # A table that a file may have, and that nothing reads.
 OPTIONAL_SENSORS = ("alpha", "beta", "ax", "ay", "az", "climb_rate")
-
-
-class Motions(UnitTable):
-    """A size for each of the eight motions. That of the speed is a share of the airspeed."""
-
-    speed: PositiveFloat
-    alpha_deg: PositiveFloat
-    q_dps: PositiveFloat
-    pitch_deg: PositiveFloat
-    beta_deg: PositiveFloat
-    p_dps: PositiveFloat
-    r_dps: PositiveFloat
-    bank_deg: PositiveFloat
-
-    def values(self, airspeed: float) -> Floats:
-        speed, *angles = (getattr(self, name) for name in Motions.model_fields)
-        return np.array([speed * airspeed, *np.radians(angles)])
 
 
 class Limits(UnitTable):
@@ -95,31 +78,6 @@ class LossTable(UnitTable):
     stall_s: PositiveFloat | None = None
 
 
-class Envelope(Motions):
-    """Departures from the set point over which mismatch is sampled, and beyond which no step is certified.
-
-    Speed, alpha and beta must also keep within theirs, or within the gust bound if that is more, with the gust added.
-    Those of the surfaces are shares of half their travel, and that of the thrust is a share of full thrust.
-    """
-
-    speed: PositiveFloat = 0.015
-    alpha_deg: PositiveFloat = 1.8
-    q_dps: PositiveFloat = 0.9
-    pitch_deg: PositiveFloat = 1.5
-    beta_deg: PositiveFloat = 1.7
-    p_dps: PositiveFloat = 4.5
-    r_dps: PositiveFloat = 1.3
-    bank_deg: PositiveFloat = 7.0
-    roll_surfaces: float = Field(default=0.42, gt=0, le=2)
-    pitch_surfaces: float = Field(default=0.12, gt=0, le=2)
-    yaw_surfaces: float = Field(default=0.22, gt=0, le=2)
-    thrust: float = Field(default=0.1, gt=0, le=1)
-
-    def channels(self) -> dict[Role, float]:
-        pitch = dict.fromkeys((Role.PITCH, Role.TRIM), self.pitch_surfaces)
-        return pitch | {Role.ROLL: self.roll_surfaces, Role.YAW: self.yaw_surfaces, Role.THRUST: self.thrust}
-
-
 class Noises(UnitTable):
     """Standard deviations. The defaults are assumed."""
 
@@ -176,7 +134,7 @@ class ConditionTable(UnitTable):
     gust_sigma_mps: NonNegativeFloat = 3.1 * FOOT
     bank_command_deg: float = Field(default=20.0, ge=0, le=45)
     path_command_deg: float = Field(default=1.0, ge=0, le=10)
-    envelope: Envelope | None = None
+    envelope: Unused = None
     library: bool = True
     stall_recovery: tuple[str, ...] = ()
 
@@ -216,7 +174,7 @@ class FleetFile(UnitTable):
     weights: WeightsTable = WeightsTable()
     commands: CommandsTable = CommandsTable()
     loss: LossTable = LossTable()
-    envelope: Envelope = Envelope()
+    envelope: Unused = None
     noise: Noises = Noises()
     bias: Biases = Biases()
     buffet: Buffet = Buffet()

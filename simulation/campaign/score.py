@@ -7,10 +7,13 @@ import numpy as np
 
 from intervalq.controllers.database import Database
 from intervalq.controllers.linear.controller import LinearController
+from intervalq.controllers.linear.risk import samples
 from intervalq.models.airframe import MOTIONS
-from intervalq.models.arrays import Flags, Integers
+from intervalq.models.arrays import Flags
 from intervalq.models.design.bank import AXES
+from intervalq.models.problem import RISK
 from intervalq.onboard.events import Kind
+from intervalq.simulation.claims import is_unseen
 from intervalq.simulation.flight import Flight
 from intervalq.simulation.touchdown import Touchdown
 
@@ -20,8 +23,10 @@ class Score:
     """Errors are root mean squares from the failure on, in degrees.
 
     `exceeded` says that the true motion broke a limit of the right model, and `warned_first` that a warning came
-    between the failure and that. `wrongly_certified` counts the certified steps at which it broke a limit of the model
-    in use. A switch or a warning is false while nothing has damaged the aircraft.
+    between the failure and that. A switch or a warning is false while nothing has damaged the aircraft.
+
+    The flight is cut into `minutes` that each begin at a certified step, and end early at a failure. `summed_risk` adds
+    up the risks of those steps, and a limit was touched in the `wrongly_certified` ones. `tails` are the flight's.
     """
 
     loss: str
@@ -42,15 +47,20 @@ class Score:
     steps: int
     certified_steps: int
     wrongly_certified: int
+    certified_seconds: float
+    certified_on_wrong_model: int
+    minutes: int
+    summed_risk: float
+    tails: dict[str, tuple[int, ...]]
     touchdown: Touchdown | None = None
 
 
-def _beyond_limits(flight: Flight, scenarios: Integers, database: Database) -> Flags:
-    """For each frame and each motion, whether the truth is outside that frame's scenario's limits at its point."""
+def _beyond_limits(flight: Flight, index: int, database: Database) -> Flags:
+    """For each frame and each motion, whether the truth is outside one scenario's limits at that frame's point."""
     beyond = np.zeros((len(flight.time), MOTIONS), dtype=bool)
-    for point, index in set(zip(flight.points.tolist(), scenarios.tolist(), strict=True)):
+    for point in set(flight.points.tolist()):
         bank = database.banks[flight.conditions[point]]
-        frames = np.flatnonzero((flight.points == point) & (scenarios == index))
+        frames = np.flatnonzero(flight.points == point)
         scenario = bank.scenarios[index]
         if not all(scenario.controllers.get(axis) in database.controllers for axis in AXES):
             scenario = bank.scenarios[0]
@@ -64,15 +74,27 @@ def _beyond_limits(flight: Flight, scenarios: Integers, database: Database) -> F
     return beyond
 
 
+def _minutes(flight: Flight) -> list[slice]:
+    """Successive stretches of up to a minute, each from a certified step on. None spans an unseen failure."""
+    unseen, minutes, frame = np.append(is_unseen(flight.trial, flight.time), True), [], 0
+    starts, ends = np.flatnonzero((flight.risks <= RISK) & ~unseen[:-1]), np.flatnonzero(unseen)
+    while (at := np.searchsorted(starts, frame)) < len(starts):
+        start = int(starts[at])
+        frame = min(start + samples(flight.bank.dt), int(ends[np.searchsorted(ends, start)]))
+        minutes.append(slice(start, frame))
+    return minutes
+
+
 def score(flight: Flight, database: Database) -> Score:
     bank, struck = flight.bank, flight.trial.failure_time
     after = flight.time >= min(struck, flight.time[-1])
-    outside = _beyond_limits(flight, np.full(len(flight.time), bank.names.index(flight.right[0])), database)
+    outside = _beyond_limits(flight, bank.names.index(flight.right[0]), database)
     # A limit is broken by crossing it. The aircraft may be outside the damaged model's limits before the damage.
     beyond = np.append(False, (outside[1:] & ~outside[:-1]).any(axis=1)) & after
     first_beyond = flight.time[beyond.argmax()] if beyond.any() else flight.time[-1]
     certified = flight.statuses == 0
-    wrongly = int(_beyond_limits(flight, flight.selections, database)[certified].any(axis=1).sum())
+    minutes, right = _minutes(flight), [bank.names.index(name) for name in flight.right]
+    wrong = np.where(flight.time >= struck, ~np.isin(flight.selections, right), flight.selections != 0)
     damaging = [
         s.time for s in flight.trial.strikes if any(not e.kind.startswith("sensor-") for e in s.failure.effects)
     ]
@@ -98,6 +120,11 @@ def score(flight: Flight, database: Database) -> Score:
         false_inversions=false[Kind.INVERSION],
         steps=len(certified),
         certified_steps=int(certified.sum()),
-        wrongly_certified=wrongly,
+        wrongly_certified=sum(bool(flight.touched[minute].any()) for minute in minutes),
+        certified_seconds=float(certified.sum() * bank.dt),
+        certified_on_wrong_model=int((certified & wrong).sum()),
+        minutes=len(minutes),
+        summed_risk=float(sum(flight.risks[minute.start] for minute in minutes)),
+        tails=flight.tails,
         touchdown=flight.touchdown,
     )

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from intervalq.simulation.campaign.calibration import Calibration, calibration
 from intervalq.simulation.campaign.plan import Plan
 from intervalq.simulation.campaign.score import Score
 from intervalq.simulation.touchdown import BOX
@@ -66,13 +67,17 @@ def hourly(count: int, seconds: float) -> Statistic:
     return Statistic(*(float(n) * 3600 / seconds for n in (count, low, special.gammaincinv(count + 1, 0.975))))
 
 
-def resampled(values: Sequence[float], statistic: Callable[[np.ndarray], Any]) -> Statistic:
+def resampled(values: Sequence[Any], statistic: Callable[[np.ndarray], Any]) -> Statistic:
     """The percentile bootstrap."""
     if not values:
         return Statistic()
     data, random = np.array(values), np.random.default_rng(0)
     repeats = [statistic(random.choice(data, len(data))) for _ in range(400)]
     return Statistic(float(statistic(data)), *np.quantile(repeats, [0.025, 0.975], method="nearest").tolist())
+
+
+def _pooled(pairs: np.ndarray) -> float:
+    return float(pairs[:, 0].sum() / pairs[:, 1].sum())
 
 
 def _rms(values: np.ndarray) -> float:
@@ -118,12 +123,19 @@ class Campaign:
             "false_inversions_per_hour": hourly(sum(s.false_inversions for s in scores), healthy),
             "warnings_per_run": resampled([sum(s.warnings.values()) for s in scores], np.mean),
             "steps_certified": resampled([s.certified_steps / s.steps for s in scores], np.mean),
+            "certified_on_a_wrong_model": resampled(
+                [(s.certified_on_wrong_model, s.certified_steps) for s in scores if s.certified_steps], _pooled
+            ),
             "runs_wrongly_certified": share([run.scores[variant].wrongly_certified > 0 for run in self.runs]),
         }
         if not self.plan.land:
             return figures
         # A descent to a runway is no error of tracking.
         return self._landings(variant) | {name: figure for name, figure in figures.items() if name not in _TRACKING}
+
+    def calibration(self, variant: str) -> Calibration:
+        """The claims of every run, lost or not, against the truth."""
+        return calibration([run.scores[variant] for run in self.runs])
 
     def _landings(self, variant: str) -> dict[str, Statistic]:
         """Of the runs whose aircraft can hold the glide path, those that end in the box, and those that end well."""
@@ -194,6 +206,7 @@ class Campaign:
             "right_share": tables[first]["right"].value,
             "median_seconds_to_select": tables[first]["median_seconds_to_select"].value,
             "variants": {variant: {key: asdict(e) for key, e in table.items()} for variant, table in tables.items()},
+            "calibration": asdict(self.calibration(first)),
             "failures": self.by_failure(first),
             "losses": self.losses(),
             "missed_landings": self.missed_landings(),

@@ -11,6 +11,8 @@ from intervalq.controllers.linear.risk import deviations_for, extended
 from intervalq.models.arrays import Floats
 from intervalq.models.problem import LinearProblem
 
+_STRAY = 4e-3  # The share of its room by which the tuning takes each state to be pushed in a step.
+
 Sizes = tuple[Floats, Callable[[Floats], Floats]] | None
 """What an error takes at each limit, and the gradient in the gain of any weighted sum of that. None if it grows."""
 
@@ -68,9 +70,8 @@ class _Random:
         self.problem, self.limited, self.sources, n = problem, problem.limited, problem.noise.sources, len(problem.A)
         self.factor = deviations_for(problem.noise.risk, len(room), problem.dt) / (1 - problem.noise.spared)
         self.error, self.push = (problem.noise.error**2).sum(axis=1), problem.noise.shocks @ problem.noise.shocks.T
-        # A faint push on every state keeps the modes that nothing excites from being left slow.
-        pushes = np.hstack([problem.noise.shocks[:n], self.sources.E @ problem.noise.shocks[n:]]) / room[:n, None]
-        self.push[:n, :n] += np.diag((1e-2 * abs(pushes).max() * room[:n]) ** 2)
+        # Entries and commands leave errors in states that no noise excites, which the gain must not answer wildly.
+        self.push[:n, :n] += np.diag((_STRAY * room[:n]) ** 2 * (1 - problem.noise.spared[:n]))
 
     def sizes(self, K: Floats) -> Sizes:
         """The steady covariance and its adjoint are both summed by doubling."""

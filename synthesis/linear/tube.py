@@ -30,7 +30,11 @@ def fit_tube(problem: LinearProblem, stable: Floats, scoped: bool) -> tuple[Tube
     room = np.minimum(-low, high).clip(max=OPEN_ROOM if scoped else np.inf)
     gain = tune_gain(problem, room, stable)
     error = response(problem, gain)
-    if error and not problem.noise and min((error.growth / room).max(), (deviations(problem, gain) / room).max()) > FULL:
+    if (
+        error
+        and not problem.noise
+        and min((error.growth / room).max(), (deviations(problem, gain) / room).max()) > FULL
+    ):
         calmer = tune_for_usual(problem, room, gain)
         if (deviations(problem, calmer) / room).max() < FULL / UP:
             gain, error = calmer, response(problem, calmer)

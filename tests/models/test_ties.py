@@ -56,7 +56,7 @@ BANKS = {
 PROBLEMS = {
     "no disturbances": (lambda p: replace(p, disturbances=()), "stated gusts"),
     "zero gusts": (lambda p: with_source(p, "gust", bound=0 * p.disturbances[0].bound), "stated gusts"),
-    "mismatch that does nothing": (lambda p: with_source(p, "mismatch", E=0 * p.disturbances[1].E), "no mismatch"),
+    "no mismatch": (lambda p: replace(p, disturbances=p.disturbances[:1]), "no mismatch"),
     "no reserves": (lambda p: replace(p, reserves=()), "room for"),
 }
 
@@ -91,10 +91,36 @@ def test_a_controller_that_was_trained_on_an_easier_problem(released, tmp_path, 
     refused(save(tmp_path / "false.h5", controllers | {LATERAL: easier}, {"approach": bank}), cause)
 
 
-def test_verify_also_derives_what_is_monitored_in_flight(released, tmp_path):
+def with_noise(problem, **changes):
+    return replace(problem, noise=replace(problem.noise, **changes))
+
+
+def with_sources(problem, **changes):
+    return with_noise(problem, sources=replace(problem.noise.sources, **changes))
+
+
+NOISES = {
+    "shocks": lambda p: with_noise(p, shocks=0.9 * p.noise.shocks),
+    "error": lambda p: with_noise(p, error=0.9 * p.noise.error),
+    "risk": lambda p: with_noise(p, risk=0.01),
+    "gust_sigma": lambda p: with_noise(p, gust_sigma=9.0),
+    "E": lambda p: with_sources(p, E=0.99 * p.noise.sources.E),
+    "correlation": lambda p: with_sources(p, correlation=0.99 * p.noise.sources.correlation),
+    "felt": lambda p: with_sources(p, felt=0 * p.noise.sources.felt),
+}
+
+
+@pytest.mark.parametrize("case", NOISES)
+def test_verify_derives_the_noise_again(flight_database, tmp_path, case):
+    bank = flight_database.banks["approach"]
+    bank = replace(bank, scenarios=bank.scenarios[:1], signatures=bank.signatures[:1], spreads=bank.spreads[:1])
+    honest = {name: flight_database.controllers[name] for name in bank.scenarios[0].controllers.values()}
+    easier = train(NOISES[case](honest[LATERAL].problem), experiments=2)
+    assert easier.verify() == []
+    assert "does not have" in faults(save(tmp_path / "a.h5", honest | {LATERAL: easier}, {"approach": bank}))
+
+
+def test_verify_derives_the_signatures_again(released, tmp_path):
     controllers, bank = released
-    problem = controllers[LATERAL].problem
-    easier = train(with_source(problem, "mismatch", bound=problem.disturbances[1].bound / 2), experiments=2)
-    assert "understates" in faults(save(tmp_path / "a.h5", controllers | {LATERAL: easier}, {"approach": bank}))
     swapped = replace(bank, signatures=bank.signatures[[0, 2, 1, 3]])
     assert "its signature" in faults(save(tmp_path / "b.h5", controllers, {"approach": swapped}))

@@ -56,8 +56,8 @@ def test_the_filter_is_as_sure_as_it_says(autopilot):
     assert np.sqrt(autopilot.observer.filter.process.gust_variance[:3]) == pytest.approx(MODERATE, rel=0.2)
 
 
-def test_turbulence_beyond_the_bound_is_not_certified_and_raises_no_inversion(autopilot):
-    flight = fly(autopilot, trial(autopilot, seconds=200, gust_sigma=MODERATE))
+def test_turbulence_that_fills_the_limits_is_not_certified_and_raises_no_inversion(autopilot):
+    flight = fly(autopilot, trial(autopilot, seconds=200, gust_sigma=2 * MODERATE))
     assert np.mean(flight.statuses == 0) < 0.05
     assert not kinds(flight) & {Kind.INVERSION, Kind.SWITCH}
 

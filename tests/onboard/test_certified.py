@@ -1,4 +1,4 @@
-"""Each assumption that guards the word "certified" ends it when it is broken, and gives its own status."""
+"""Each assumption that guards the word "certified" ends it when it is broken, and the claimed risk is true."""
 
 import math
 
@@ -9,35 +9,38 @@ import intervalq
 from intervalq import Status
 from intervalq.controllers.database import save
 from intervalq.models.design.banks import design
-from intervalq.onboard import engagement
+from intervalq.models.design.filter_model import BIASES, PARAMETERS
+from intervalq.models.failures import Effect, Failure
+from intervalq.onboard import engagement, tube
 from intervalq.onboard.events import Kind
 from intervalq.onboard.status import gravest
+from intervalq.simulation.campaign.calibration import calibration
+from intervalq.simulation.campaign.score import score
 from intervalq.simulation.loop import fly
 from intervalq.simulation.plant import TablePlant
 from intervalq.simulation.sensors import Sensors
-from intervalq.simulation.trial import Trial
+from intervalq.simulation.trial import Strike, Trial, turns
 
 SETTLED = 150
 
 
 @pytest.fixture
-def reasons(autopilot, monkeypatch):
-    """`reasons(upset)` flies calmly until certified, calls `upset`, and gives each later step's reasons."""
-    heard, command = [], engagement.Engagement.command
-    monkeypatch.setattr(engagement.Engagement, "command", lambda *given: heard.append(command(*given)) or heard[-1])
+def steps(autopilot):
+    """`steps(upset)` flies calmly until certified, calls `upset` with the filter, and gives the later commands."""
 
-    def run(upset=lambda flight: None, frames=1, **commands):
+    def run(upset=lambda ekf: None, frames=1, **commands):
         trial = Trial("approach", (), gust_sigma=0.3)
         plant = TablePlant(autopilot.bank, trial, SETTLED + frames)
-        sensors = Sensors(autopilot.bank.assumptions, trial, SETTLED + frames)
+        sensors, heard = Sensors(autopilot.bank.assumptions, trial, SETTLED + frames), []
         autopilot.reset(plant.commands)
-        heard.clear()
         for frame in range(SETTLED + frames):
             if frame == SETTLED:
-                assert heard[-1] == set()
+                assert heard[-1].status is Status.CERTIFIED
                 upset(autopilot.observer.filter)
             z = sensors.read(plant.truth(), frame, 0.0)
-            plant.step(autopilot.step(z, **commands if frame >= SETTLED else {}).action, 0.0)
+            heard.append(autopilot.step(z, **commands if frame >= SETTLED else {}))
+            plant.step(heard[-1].action, 0.0)
+        assert all((step.risk <= 1e-4) == (step.status is Status.CERTIFIED) and step.risk > 0 for step in heard)
         return heard[SETTLED:]
 
     return run
@@ -51,42 +54,97 @@ def believing(monkeypatch, **changes):
         belief = true(*given)
         return belief._replace(**{name: change(getattr(belief, name)) for name, change in changes.items()})
 
-    return lambda ekf: monkeypatch.setattr(engagement, "belief", changed)
+    return lambda ekf=None: monkeypatch.setattr(engagement, "belief", changed)
 
 
 def plus(index, amount):
     return lambda values: values + amount * (np.arange(len(values)) == index)
 
 
-def test_with_nothing_broken_it_stays_certified(reasons):
-    assert reasons(frames=20) == [set()] * 20
+def test_with_nothing_broken_it_stays_certified(steps):
+    assert {step.status for step in steps(frames=20)} == {Status.CERTIFIED}
 
 
-def test_a_gust_beyond_its_bound(reasons, monkeypatch):
-    (found,) = reasons(believing(monkeypatch, x=plus(9, 3.6)))
-    assert gravest(found) is Status.GUST
+@pytest.mark.parametrize("covariance", ["errors", "corrections"])
+def test_a_filter_that_is_much_less_sure(steps, monkeypatch, covariance):
+    (step,) = steps(believing(monkeypatch, **{covariance: lambda values: 400 * values}))
+    assert step.status is Status.ESTIMATE
 
 
-def test_an_estimate_that_is_less_sure_than_assumed(reasons, monkeypatch):
-    assert reasons(believing(monkeypatch, deviations=lambda values: 3 * values)) == [{Status.ESTIMATE}]
+def test_a_gust_that_takes_the_sideslip_near_its_limit(steps, monkeypatch):
+    (step,) = steps(believing(monkeypatch, x=plus(10, 14.0)))
+    assert step.status is Status.OUTSIDE
 
 
-def test_a_force_that_the_model_lacks(reasons, monkeypatch, autopilot):
-    (found,) = reasons(believing(monkeypatch, change=plus(autopilot.bank.parameters.index("Cl"), 0.02)))
-    assert gravest(found) is Status.RESIDUAL
+def test_a_force_that_the_model_lacks(steps, monkeypatch, autopilot):
+    found = steps(believing(monkeypatch, change=plus(autopilot.bank.parameters.index("Cl"), 0.02)), frames=10)
+    assert found[0].risk > 1e-4 and Status.RESIDUAL in {step.status for step in found}
 
 
-def test_a_state_outside_the_envelope_and_one_outside_the_set(reasons, monkeypatch):
-    near = reasons(believing(monkeypatch, x=plus(7, math.radians(7.5))))[0]
-    assert Status.ENVELOPE in near
-    monkeypatch.setattr(engagement, "belief", intervalq.identification.online.belief.belief)
-    assert Status.OUTSIDE in reasons(believing(monkeypatch, x=plus(7, math.radians(45))))[0]
+def test_a_surface_whose_effect_is_in_doubt(steps, autopilot):
+    def doubt(ekf):
+        index = PARAMETERS + autopilot.bank.parameters.index("rudder")
+        ekf.P[index, index] += 1.0
+
+    assert steps(doubt)[0].status is Status.IDENTIFYING
 
 
-def test_a_command_beyond_the_certified_range_is_flown_uncertified(reasons):
-    found = reasons(frames=120, bank=math.radians(28))
-    assert found[0] == set()
-    assert gravest(found[-1]) is Status.SET_POINT
+def test_a_bias_beyond_the_stated_ones(steps):
+    def bias(ekf):
+        ekf.x[-BIASES] = math.radians(0.5)
+
+    assert steps(bias)[0].status is Status.ESTIMATE
+
+
+def test_a_command_that_leaves_no_room_is_flown_uncertified(steps):
+    found = steps(frames=500, airspeed=101.0)
+    assert (found[0].status, found[-1].status) == (Status.CERTIFIED, Status.SET_POINT)
+
+
+@pytest.mark.parametrize(
+    ("effect", "seconds"),
+    [
+        (Effect("fin", 0.3), 120),
+        (Effect("effectiveness", 0.3, ("elevator",)), 120),
+        (Effect("effectiveness", 0.3, ("rudder",)), 120),
+        (Effect("sensor-biased", 2.5, ("bank",)), 180),
+        (Effect("sensor-biased", 2.5, ("pitch",)), 180),
+    ],
+    ids=lambda value: getattr(value, "targets", None) and value.targets[0],
+)
+def test_slow_damage_and_drifting_sensors_end_certification(autopilot, effect, seconds):
+    slow = Failure("slow", (effect,), onset_seconds=seconds)
+    flight = fly(autopilot, Trial("approach", (Strike(30.0, slow),), seconds=seconds))
+    as_healthy = (flight.statuses == 0) & (flight.selections == 0)
+    assert as_healthy[(flight.time > 10) & (flight.time < 30)].mean() > 0.7
+    assert not as_healthy[flight.time > 30 + 0.75 * seconds].any()
+
+
+def calibrated(autopilot, database, gust_sigma):
+    banks = turns(np.random.default_rng(0), 150)
+    trials = (Trial("approach", (), seed, gust_sigma, banks, seconds=150) for seed in range(8))
+    return calibration([score(fly(autopilot, trial), database) for trial in trials])
+
+
+def test_the_calibration_holds_and_rejects_a_halved_covariance(autopilot, flight_database, monkeypatch):
+    honest = calibrated(autopilot, flight_database, 1.5)
+    assert honest.holds and honest.certified_hours > 0.2
+    believing(monkeypatch, errors=lambda values: values / 2, corrections=lambda values: values / 2)()
+    assert not calibrated(autopilot, flight_database, 1.5).holds
+
+
+def test_the_calibration_rejects_a_status_that_ignores_the_turbulence(autopilot, flight_database, monkeypatch):
+    fly(autopilot, Trial("approach", (), seconds=60))
+    calm, true = engagement.belief(autopilot.observer.filter, None), tube.prepare
+
+    def blind(own, course, belief, conditions, settings):
+        return true(
+            own, course, belief._replace(errors=calm.errors, corrections=calm.corrections), conditions, settings
+        )
+
+    monkeypatch.setattr(tube, "prepare", blind)
+    found = calibrated(autopilot, flight_database, 3.5)
+    assert found.touched > 2 and not any(tail.holds for tail in found.tails if tail.signal == "beta")
 
 
 def test_the_gravest_reason_is_given():

@@ -145,11 +145,11 @@ def test_evidence_tells_hopeless_from_survivable(autopilot):
     assert judged(find_failure(autopilot.bank, "engine-4-out")) == (False, UNEXPLAINED)
 
 
-def test_margins_shrink_with_the_envelope_and_with_the_failure(flight_database):
+def test_margins_shrink_with_the_spread_and_with_the_failure(flight_database):
     found = {row.scenario: row for row in margins(flight_database)}
     inside = found["healthy"].inside
-    assert inside[0.5] == 1
-    assert inside[1.0] > 0.95 > inside[2.0]
+    assert inside[0.5] > 0.99
+    assert inside[1.0] > 0.85 > inside[2.0]
     assert found["healthy"].hand_over[0] == pytest.approx(10)
     assert 0 < max(time or 0 for time in found["aileron-reversal"].hand_over) < 8
 
