@@ -263,6 +263,8 @@ class Autopilot:
         level = Measurement(*self.bank.trim.state)._replace(heading=0.0)
         for runway in None, None, 0.0:
             self.step(level, runway=runway, position=Position(-1e6, 0.0, level.altitude))
+        for pilot in self.law.pilots.values():
+            pilot.rehearse()
         self.reset()
 
 

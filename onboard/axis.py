@@ -146,6 +146,10 @@ class AxisPilot:
         self.risk = float(self.tube.state["risk"])
         return set(compress(_FINDINGS, (self.strayed, self.inverted)))
 
+    def rehearse(self) -> None:
+        """Load the kernel that only certified flight calls."""
+        tube.fly(self.tube, self._course, self.policy.pair, self._certifying, self._action)
+
     def too_risky(self, rougher: float) -> Status:
         """What chiefly makes this axis's risk, in gusts of `rougher` times the design's variance."""
         if self.tube.state["steady_risk"] < min(self.risk, RISK) / 2:

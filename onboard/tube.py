@@ -24,7 +24,7 @@ from intervalq.models.problem import MAX_STATES, RISK
 
 # Each limited signal has the limits `low` and `high`, and goes from `least` to `most` in the whole hull. `probe` is its
 # amplitude under the full probe. A `goal` is one that guidance steers, and `cut` names the motion that it is, or is -1.
-# At the latest step its upper limit was `top`, and the noise had moved its estimate by `departure`, for this `deviation`.
+# At the latest step its upper limit was `top`, and the noise, of this `deviation`, moved its estimate by `departure`.
 SIGNAL = fields(*("low", "high", "least", "most", "probe", "top", "deviation", "departure"), goal=bool, cut=np.int64)
 _MOTIONS = af.MOTIONS // 2
 # `ahead` is the next nominal state, and `wanted` the one to ask of the whole hull. `carried` is the part of the error

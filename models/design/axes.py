@@ -1,6 +1,7 @@
 """From a trimmed aircraft to one control problem for each axis, with the actuators inside it."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np

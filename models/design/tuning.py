@@ -266,6 +266,7 @@ def scaled_tuning(pace: Pace) -> Tuning:
         selecting=scaled(t.selecting, (quick, "dwell")),
         diagnosis=scaled(t.diagnosis, (quick**0.5, "settling look_seconds")),
         integrity=scaled(t.integrity, (quick, "window_seconds")),
+        certifying=scaled(t.certifying, (quick**0.5, "doubt_seconds")),
         steering=scaled(t.steering, (frames, "smoothing_frames probe_frames"), (slow, "follow_seconds")),
         commanding=scaled(t.commanding, (slow, "dive_seconds hold_seconds")),
     )

@@ -78,7 +78,7 @@ def test_a_gust_that_takes_the_sideslip_near_its_limit(steps, monkeypatch):
 
 def test_a_force_that_the_model_lacks(steps, monkeypatch, autopilot):
     found = steps(believing(monkeypatch, change=plus(autopilot.bank.parameters.index("Cl"), 0.02)), frames=10)
-    assert found[0].risk > 1e-4 and Status.RESIDUAL in {step.status for step in found}
+    assert found[-1].status is Status.RESIDUAL
 
 
 def test_a_surface_whose_effect_is_in_doubt(steps, autopilot):
@@ -144,7 +144,7 @@ def test_the_calibration_rejects_a_status_that_ignores_the_turbulence(autopilot,
 
     monkeypatch.setattr(tube, "prepare", blind)
     found = calibrated(autopilot, flight_database, 3.5)
-    assert found.touched > 2 and not any(tail.holds for tail in found.tails if tail.signal == "beta")
+    assert not found.holds and not any(tail.holds for tail in found.tails if tail.signal == "beta")
 
 
 def test_the_gravest_reason_is_given():
