@@ -205,7 +205,7 @@ class Engagement:
         """Rough air hides a weak surface, so the probe grows with it, except on the glide path."""
         s, (phase, turn, level) = self._tuning.steering, self._probe
         rougher = self._gust / max(s.rough_from * self.bank.assumptions.gust_sigma, self._tuning.doubts.calmest)
-        wanted = 1.0 if self.observer.identifying else s.resting_probe
+        wanted = 1.0 if self.observer.identifying or self._evidence.suspect else s.resting_probe
         wanted *= 1.0 if goals.trade else min(max(rougher**2, 1.0), s.roughest_probe)
         self._probe = Probe(phase, turn, level + within(wanted - level, 1 / s.probe_frames))
         return self._probe

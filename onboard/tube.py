@@ -185,7 +185,7 @@ def _measure_room(tube: Tube, course: Record, conditions: Conditions, s: Certify
             signal.top = min(
                 signal.high, (conditions.speed if signal.cut == af.SPEED else conditions.alpha) - tube.trim[j]
             )
-        kept = course.level * signal.probe
+        kept = max(course.level, 1.0) * signal.probe
         now.below[j] = base - (1 - OFFSET_ALLOWANCE) * signal.low - kept
         now.above[j] = signal.top - OFFSET_ALLOWANCE * signal.high - base - kept
         signal.deviation = deviation(tube.outlook, now, j, len(tube.outlook.steps) - 1)

@@ -18,7 +18,11 @@ class Certifying(NamedTuple):
 
     evidence: float = 7.0  # A CUSUM test with this evidence, short of an alarm, puts the model in doubt
     doubt_seconds: float = 3.0  # for this long.
-    gain_band: float = 0.5  # A surface that steers is within this share of its model's effectiveness,
+    trend_sigmas: float = 3.6  # So does a parameter or a bias whose corrections add up to so many deviations
+    trend_seconds: float = 50.0  # over this time.
+    suspect: float = 0.6  # With this share of the evidence for either, the probe goes to its full level
+    suspect_seconds: float = 10.0  # for this long.
+    gain_factor: float = 1.8  # A surface that steers is within this factor of its model's effectiveness,
     gain_sigmas: float = 2.0  # by so many deviations.
     misfit: float = 25.0  # The most that the selected model may misfit,
     behind: float = 2.0  # and be behind another.

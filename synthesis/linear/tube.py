@@ -60,6 +60,10 @@ def fit_tube(problem: LinearProblem, stable: Floats, scoped: bool) -> tuple[Tube
     # Each side gives up a hair more, for the checker's outward rounding.
     low = low + margin - 4 * (UP - 1) * np.nan_to_num(problem.low) * (margin + below > 0)
     high = high - margin - 4 * (UP - 1) * np.nan_to_num(problem.high) * (margin + above > 0)
-    spread = Spread(sizes, scale * random, UP * risk_of(scale * random, sizes, problem.dt)) if problem.noise else None
+    spread = (
+        Spread(sizes, scale * random, min(UP * risk_of(scale * random, sizes, problem.dt), 1.0))
+        if problem.noise
+        else None
+    )
     tube = Tube(gain, margin, low, high, scale, reserve_scale, spread)
     return tube, standing if reserve_scale == 1 else Standing.BEST_EFFORT

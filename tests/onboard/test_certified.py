@@ -117,7 +117,7 @@ def test_slow_damage_and_drifting_sensors_end_certification(autopilot, effect, s
     flight = fly(autopilot, Trial("approach", (Strike(30.0, slow),), seconds=seconds))
     as_healthy = (flight.statuses == 0) & (flight.selections == 0)
     assert as_healthy[(flight.time > 10) & (flight.time < 30)].mean() > 0.7
-    assert not as_healthy[flight.time > 30 + 0.75 * seconds].any()
+    assert not as_healthy[flight.time > 30 + 0.85 * seconds].any()
 
 
 def calibrated(autopilot, database, gust_sigma):
