@@ -69,8 +69,8 @@ class Acceptance:
 def acceptance(database: Database, conditions: Collection[str] | None = None) -> Acceptance:
     """Fly the database's own nonlinear aircraft for a minute at these `conditions`, by default all of them.
 
-    Each flight holds its height in the design turbulence, through a turn to each side. The result is the same every
-    time, and for a database with no aircraft it has no flights.
+    Each flight but a glider's holds its height in the design turbulence, through a turn to each side. The result is
+    the same every time, and for a database with no aircraft it has no flights.
     """
     banks = [choose_bank(database.banks, name) for name in (database.banks if conditions is None else conditions)]
     cases = [(bank, bank.scenarios[0].failure) for bank in banks]
@@ -111,12 +111,12 @@ def _flown(autopilot: Autopilot, bank: Bank, failure: Failure) -> AcceptanceFlig
     flight = fly(autopilot, trial, plant="table")
     error, fault = float(np.abs(flight.true("altitude") - altitude).max()), ""
     allowed = HEIGHT_SLACK + HEIGHT_GUSTS * a.gust_sigma * a.tuning.commanding.hold_seconds
-    advice = bank.scenarios[0].advice
+    advice, must_hold = bank.scenarios[0].advice, failure.name == HEALTHY and len(bank.airframe.jets) > 0
     if flight.lost:
         fault = f"was lost after {flight.time[-1]:.1f} s: {flight.loss}"
-    elif failure.name == HEALTHY and advice and not advice.holds_height:
+    elif must_hold and advice and not advice.holds_height:
         fault = f"cannot hold its height: at full thrust it descends at {-np.degrees(bank.trim.path):.2g} deg"
-    elif failure.name == HEALTHY and error > allowed:
+    elif must_hold and error > allowed:
         fault = f"did not hold its height: it strayed by {error:.0f} m, and {allowed:.0f} m is allowed"
     certified = flight.summary()["certified_share"]
     return AcceptanceFlight(

@@ -82,7 +82,7 @@ def _bare(file: AircraftFile, c: Configuration) -> Airframe:
     """The airframe without aerodynamics, and with engines of one newton."""
     engines, alpha, tilt = file.engines, math.radians(c.alpha_deg), math.radians(file.engines.tilt_up_deg)
     force = np.array([math.cos(tilt), 0.0, -math.sin(tilt)])
-    jets = np.array([[*force, *np.cross([0.0, y, engines.below_cg_m], force)] for y in engines.right_of_cg_m])
+    jets = np.reshape([[*force, *np.cross([0.0, y, engines.below_cg_m], force)] for y in engines.right_of_cg_m], (-1, 6))
     effectors = [surface.effector(name, c.travel_deg.get(name)) for name, surface in file.surfaces.items()]
     effectors += [
         Effector(f"engine{i + 1}", Role.THRUST, engines.idle, 1.0, RUN_DOWN_RATE, engines.lag_s)
@@ -116,7 +116,7 @@ def _bare(file: AircraftFile, c: Configuration) -> Airframe:
 
 
 def _derived(file: AircraftFile, c: Configuration) -> Airframe:
-    assert c.derivatives and c.thrust_each_N
+    assert c.derivatives
     bare, d, tilt = _bare(file, c), c.derivatives, math.radians(file.engines.tilt_up_deg)
     # With the trim surface at `trim_deg` and the others at zero, the aerodynamic moment balances that of the thrust
     # that balances the drag.
@@ -137,7 +137,7 @@ def _derived(file: AircraftFile, c: Configuration) -> Airframe:
     return replace(
         bare,
         table=to_body_axes(table, bare.alpha),
-        jets=c.thrust_each_N * bare.jets,
+        jets=(c.thrust_each_N or 0.0) * bare.jets,
         by_beta_squared=np.array([d.CDb2, 0, d.CLb2, 0, d.Cmb2, 0]),
     )
 

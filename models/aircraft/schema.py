@@ -58,6 +58,9 @@ class Engines(UnitTable):
     windmill_drag: NonNegativeFloat = 0.0
 
 
+NO_ENGINES = Engines.model_construct(right_of_cg_m=[], lag_s=1.0)
+
+
 class FlapsTable(UnitTable):
     detents_deg: list[PositiveFloat] = Field(min_length=1, max_length=16)
     max_airspeed_mps: list[PositiveFloat]
@@ -168,9 +171,8 @@ class Configuration(UnitTable):
             raise ValueError("it has both a model and derivatives. Keep one of them.")
         if self.derivatives and self.trim_CD:
             raise ValueError("trim_CD is for a model, and the derivatives have their own CD. Remove it.")
-        for key in "alpha_deg", "thrust_each_N":
-            if self.derivatives and key not in self.model_fields_set:
-                raise ValueError(f"derivatives need {key}. Add it.")
+        if self.derivatives and "alpha_deg" not in self.model_fields_set:
+            raise ValueError("derivatives need alpha_deg. Add it.")
         return self
 
 
@@ -178,7 +180,7 @@ class AircraftFile(Table):
     name: str
     geometry: Geometry
     surfaces: dict[str, Surface] = Field(min_length=1, max_length=8)
-    engines: Engines
+    engines: Engines = NO_ENGINES
     flaps: FlapsTable | None = None
     gear: GearTable = GearTable()
     configurations: dict[str, Configuration] = Field(min_length=1, max_length=MAX_CONFIGURATIONS)
@@ -197,6 +199,13 @@ class AircraftFile(Table):
             for surface in self.surfaces:
                 if c.derivatives and surface not in c.controls:
                     raise ValueError(f"configurations.{name}.controls.{surface}: it is missing. Add it.")
+            if not self.engines.right_of_cg_m and (c.thrust_each_N or not c.derivatives):
+                raise ValueError(
+                    f"engines: it is missing. Add it, or for a glider give configurations.{name} derivatives and no "
+                    "thrust_each_N."
+                )
+            if self.engines.right_of_cg_m and c.derivatives and not c.thrust_each_N:
+                raise ValueError(f"configurations.{name}: derivatives need thrust_each_N. Add it.")
             if c.flaps_deg > (self.flaps.detents_deg[-1] if self.flaps else 0):
                 raise ValueError(f"configurations.{name}.flaps_deg: it is past the last detent. List that in [flaps].")
             if c.trim_deg and not (c.derivatives and "trim" in roles):

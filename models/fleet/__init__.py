@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from intervalq.models.aircraft import read_aircraft
-from intervalq.models.airframe import Airframe
+from intervalq.models.airframe import Airframe, Role
 from intervalq.models.atmosphere import true_per_equivalent
+from intervalq.models.design.mixing import serving
 from intervalq.models.design.schedule import LOW, OperatingPoint, Region, cover
 from intervalq.models.envelope import Setting, airframe_at, coordinates
 from intervalq.models.errors import InputError, suggest
@@ -101,6 +102,13 @@ def _with_failures(condition: Condition, failures: list[Failure], scheduled: boo
     for missing in set(condition.stall_recovery) - set(known):
         place = f"{source}: conditions.{condition.name}.stall_recovery"
         raise InputError(f'{place}: there is no scenario "{missing}". {suggest(missing, known)}')
+    airframe = condition.airframe
+    steering = serving(airframe, Role.ROLL) + serving(airframe, Role.YAW)
+    if condition.stall_recovery and set(steering) & set(serving(airframe, Role.PITCH)):
+        raise InputError(
+            f"{source}: conditions.{condition.name}.stall_recovery: a stall controller takes the whole of the pitch "
+            "surfaces, which this aircraft also steers with. Remove it."
+        )
     return replace(condition, failures=tuple(own))
 
 
