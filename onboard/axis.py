@@ -61,7 +61,8 @@ class AxisPilot:
         self._names = [problem.states.names[slot] for slot in axis.slots[:-1]]
         self._steady = steady_states(name, axis, scenario.trim, problem)
         self.of_engines = self._steady.lift[:, axis.motions :] @ (axis.orders > 1) > 0
-        noise, self._certifying = axis_noise(axis, self._steady, problem, bank.airframe.span), tuning.certifying
+        self._certifying = tuning.certifying
+        noise = axis_noise(axis, self._steady, problem, bank.airframe.span, bank.assumptions.pace.drift)
         phasors = probe_response(
             axis, problem, bank.assumptions.probe, probe_steps(bank.airframe, bank.assumptions.pace)
         )

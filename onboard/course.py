@@ -10,6 +10,7 @@ import numpy as np
 from intervalq.identification.online.belief import Belief
 from intervalq.models.airframe import MOTIONS, PITCH
 from intervalq.models.arrays import Floats, Integers, Phasors, Record, Records, fields
+from intervalq.models.design.airmass import turning_rates
 from intervalq.models.design.bank import Goals
 from intervalq.models.design.filter_model import GUSTS, MASS
 from intervalq.models.design.setpoint import PATH_GOAL, Flying, Steady, aim, unmodelled
@@ -110,6 +111,9 @@ def propose(c: Record, wiring: Wiring, s: Steady, belief: Belief, goals: Goals, 
         now,
         c.missed[:],
     )
+    turning = turning_rates(belief.x, belief.x[GUSTS:MASS], belief.drift)
+    for i in range(m):
+        c.missed[i] += turning[s.rows[i]]
 
     # A set point that chased the other axis's noise would be a feedback that the risk knows nothing of.
     x, calm, missed = belief.x[:GUSTS].copy(), np.zeros(ALL_GUSTS), np.empty(m + len(s.outputs))

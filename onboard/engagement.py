@@ -69,6 +69,7 @@ class Engagement:
         self.observer.filter.x[MASS] = self.bank.airframe.mass / ready.mass - 1
         self.announcer, self._probe = Announcer(tuning.integrity.quiet_seconds), new_probe(self.bank)
         self._evidence, self._reasons, self.risk = Evidence(self.bank, tuning.certifying), set[Status](), 1.0
+        self._drift = self.bank.assumptions.pace.drift
         self.selected, self.scenario = 0, self.bank.scenarios[0]
         self._hand_over()
         self._follow_schedule()
@@ -115,6 +116,7 @@ class Engagement:
         if now.stalled:
             reasons.add(Status.STALL)
         goals = self.guidance.follow(orders, now)
+        self._drift = 0.0 if goals.trade else self.bank.assumptions.pace.drift  # A glide path is fixed to the ground.
         if goals.trade:  # Guidance then closes loops of its own, which no certificate covers.
             reasons.add(Status.SET_POINT)
         s, rougher = self._tuning.certifying, (self._gust / self._design_gust) ** 2
@@ -149,7 +151,7 @@ class Engagement:
         return Frame(readings.z[:_HEADING], self.action, readings.interval, self.setting)
 
     def _belief(self) -> Belief:
-        return belief(self.observer.filter, self.observer.selector.change)
+        return belief(self.observer.filter, self.observer.selector.change, self._drift)
 
     def _situation(self, known: Belief) -> Situation:
         ekf, law, readings, x, mass = self.observer.filter, self.law, self._readings, known.x, self.mass

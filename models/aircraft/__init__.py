@@ -82,7 +82,9 @@ def _bare(file: AircraftFile, c: Configuration) -> Airframe:
     """The airframe without aerodynamics, and with engines of one newton."""
     engines, alpha, tilt = file.engines, math.radians(c.alpha_deg), math.radians(file.engines.tilt_up_deg)
     force = np.array([math.cos(tilt), 0.0, -math.sin(tilt)])
-    jets = np.reshape([[*force, *np.cross([0.0, y, engines.below_cg_m], force)] for y in engines.right_of_cg_m], (-1, 6))
+    jets = np.reshape(
+        [[*force, *np.cross([0.0, y, engines.below_cg_m], force)] for y in engines.right_of_cg_m], (-1, 6)
+    )
     effectors = [surface.effector(name, c.travel_deg.get(name)) for name, surface in file.surfaces.items()]
     effectors += [
         Effector(f"engine{i + 1}", Role.THRUST, engines.idle, 1.0, RUN_DOWN_RATE, engines.lag_s)

@@ -10,6 +10,7 @@ from intervalq.models.actuators import HALF_STEPS
 from intervalq.models.airframe import Airframe
 from intervalq.models.arrays import Floats
 from intervalq.models.body import Blend
+from intervalq.models.design.airmass import drifting_covariance
 from intervalq.models.design.bank import Assumptions, Trim
 from intervalq.models.design.filter_model import (
     BIASED,
@@ -101,4 +102,5 @@ def design_covariances(
     doubt.gusts[ROLLING_GUST] = doubt.gusts[DOWN_GUST] * rolling_share(airframe.span, GUST_LENGTH) ** 2
     P, _, _, process = settle(airframe, trim, 0 * tolerance, doubt, dt, _SETTLING_SECONDS)
     errors, corrections = spread_ahead(process, P, process.F @ P @ process.F.T + process.Q, assumptions.latency / dt)
-    return _INFLATION * errors, _INFLATION * corrections
+    x, drift = np.array(trim.state), assumptions.pace.drift
+    return _INFLATION * drifting_covariance(errors, x, drift), _INFLATION * drifting_covariance(corrections, x, drift)

@@ -38,16 +38,18 @@ class AxisNoise(NamedTuple):
     seen: Floats
 
 
-def axis_noise(axis: Axis, steady: Steady, problem: LinearProblem, span: float) -> AxisNoise:
-    """Where the noise enters one axis of an aircraft of this `span`."""
+def axis_noise(axis: Axis, steady: Steady, problem: LinearProblem, span: float, drift: float) -> AxisNoise:
+    """Where the noise enters one axis of an aircraft of this `span`, which has this `drift` with the gusts."""
     n, m, held = len(problem.A), axis.motions, acceleration_matrix(axis, problem)
     flown = SLOWEST * steady.trim_state[af.SPEED] * problem.dt
     # The limits on speed, alpha and beta are on the flow, of which the gust is a part.
     seen = problem.limited[:, :m] @ np.hstack([np.eye(m), steady.flow])
+    lasting, by_gust = np.exp(-flown / first_order_lengths(span, np.inf)), held @ steady.model[:, axis.size :]
+    by_gust[:m] += drift / (1 - drift) * (lasting - 1) * steady.flow  # The air that it drifts with dies down too.
     sources = Sources(
         names=(*GUST_NAMES, *(f"{name} {MISMATCH}" for name in problem.states.names[:m])),
-        E=np.hstack([held @ steady.model[:, axis.size :], held]),
-        correlation=np.append(np.exp(-flown / first_order_lengths(span, np.inf)), np.full(m, MISMATCH_CORRELATION)),
+        E=np.hstack([by_gust, held]),
+        correlation=np.append(lasting, np.full(m, MISMATCH_CORRELATION)),
         felt=np.pad(seen[:, m:], ((0, 0), (0, m))),
     )
     gusts = n + np.arange(ALL_GUSTS)

@@ -13,6 +13,7 @@ from intervalq.models import airframe as af
 from intervalq.models.airframe import Airframe
 from intervalq.models.arrays import Floats
 from intervalq.models.body import body_of
+from intervalq.models.design.airmass import turning_rates
 from intervalq.models.design.axes import Requirements, axis_problems, engine_room, tidy
 from intervalq.models.design.bank import AXES, Assumptions, Axis, Goals, Trim
 from intervalq.models.design.filter_noise import design_covariances
@@ -92,7 +93,8 @@ class DesignPoint:
 
     @cached_property
     def noises(self) -> dict[str, AxisNoise]:
-        return {n: axis_noise(self.axes[n], self.steady[n], self.problems[n], self.healthy.span) for n in AXES}
+        span, drift = self.healthy.span, self.assumptions.pace.drift
+        return {n: axis_noise(self.axes[n], self.steady[n], self.problems[n], span, drift) for n in AXES}
 
     @cached_property
     def covariances(self) -> tuple[Floats, Floats]:
@@ -130,6 +132,10 @@ class DesignPoint:
                     for (true, x, commands, still), by_state, by_command, blown in zip(cases, *parts, strict=True)
                 ]
             )
+            if drift := a.pace.drift:
+                change[:, : af.MOTIONS] += [
+                    turning_rates(*case, drift) for case in zip(away, gusts.copy(), strict=True)
+                ]
             for name, axis in self.axes.items():
                 samples[name] = change[:, self.steady[name].rows] - np.hstack([moves[name], gusts]) @ axis.model.T
                 missed[name] = _mean_square(samples[name])

@@ -237,6 +237,11 @@ class Pace:
     path: float = 1.0
     frames: float = 1.0
 
+    @property
+    def drift(self) -> float:
+        """The share of a gust that the aircraft drifts with. The rest turns its flow by less, the slower it is."""
+        return 1 - self.path**2
+
 
 @lru_cache(maxsize=64)
 def scaled_tuning(pace: Pace) -> Tuning:

@@ -14,6 +14,7 @@ from intervalq.models.airframe import Airframe
 from intervalq.models.arrays import Floats
 from intervalq.models.atmosphere import CEILING, true_per_equivalent
 from intervalq.models.body import Body
+from intervalq.models.design.airmass import join_air
 from intervalq.models.design.bank import Bank
 from intervalq.models.design.filter_model import read_sensors
 from intervalq.models.design.signature import with_derivative_errors
@@ -99,6 +100,8 @@ class TablePlant:
         self._air = Turbulence(trial.gust_sigma, usual.span, trial.random("gusts"))
         self._wind, self._truth = shear(altitude + usual.gear.height), np.zeros(len(TRUTH))
         self._air.blow(altitude + usual.gear.height, speed, 0.0)
+        if drift := bank.assumptions.pace.drift:  # A slow aircraft could not have met its first gust all at once.
+            join_air(self.state, self._air.gusts[-1], drift)
         self._aeroplane.place(altitude, speed, self.setting)
         self._advance(self.commands, 0.0)
 
