@@ -1,12 +1,14 @@
-"""What the benchmarks share: the full 747 database, a measured command, and a Markdown table."""
+"""What the benchmarks share: the full 747 database, a measured command, flights' options, and a Markdown table."""
 
+import argparse
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -54,8 +56,30 @@ def full_database() -> Path:
     return FULL
 
 
+def flight_options(description: str, groups: Collection[str], seed: int) -> argparse.Namespace:
+    """The command line of a benchmark that flies these `groups` of campaigns. `seed` was not used for tuning."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("scale", nargs="?", type=float, default=1.0, help="multiplies the number of runs")
+    parser.add_argument("--database", type=Path, help="by default it is trained")
+    parser.add_argument("--seed", type=int, default=seed)
+    parser.add_argument("--workers", type=int, help="by default one for each core")
+    parser.add_argument("--only", nargs="+", choices=list(groups), default=list(groups))
+    return parser.parse_args()
+
+
+def interval(figure: Any, scale: float = 1.0) -> str:
+    """A campaign's `Statistic`, with its 95 % interval."""
+    return "{:.4g} ({:.4g} to {:.4g})".format(*(scale * x for x in (figure.value, figure.low, figure.high)))
+
+
+def listing(rows: Sequence[dict[str, Any]]) -> None:
+    """Print rows that name their columns, if there are any."""
+    if rows:
+        table([key.replace("_", " ") for key in rows[0]], [list(row.values()) for row in rows])
+
+
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print a Markdown table."""
     for row in (headers, ["---"] * len(headers), *rows):
         print("| " + " | ".join(f"{x:,.2f}" if isinstance(x, float) else str(x) for x in row) + " |")
-    print()
+    print(flush=True)

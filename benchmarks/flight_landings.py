@@ -1,16 +1,11 @@
-"""Flights to the runway: healthy, from a library failure, El Al, and with thrust alone.
+"""Flights to the runway: from a library failure, healthy, El Al, and with thrust alone."""
 
-The argument scales the number of runs. The seeds were not used for tuning.
-"""
-
-import sys
-from collections import Counter
-
-from _common import full_database, table
+from _common import flight_options, full_database, interval, listing, table
 
 from intervalq.controllers.database import Database
 from intervalq.simulation.campaign import campaign
 from intervalq.simulation.campaign.plan import Plan
+from intervalq.simulation.campaign.statistics import Campaign
 from intervalq.simulation.trial import DESIGN_GUSTS
 
 CALM = {"gust_sigmas": (DESIGN_GUSTS,), "headwind": 0.0, "crosswind": 0.0}
@@ -21,14 +16,19 @@ CAMPAIGNS = {
     "thrust-only": (200, Plan(failures=("thrust-only",), land=True, **CALM)),
 }
 
+
+def show_landings(name: str, result: Campaign) -> None:
+    """The shares, which are of the runs that can hold a glide path, and then every run that missed the box."""
+    figures, able = result.statistics("switching"), sum(not run.cannot_land for run in result.runs)
+    shares = [interval(figures[key], 100) for key in ("in_the_box", "survivable_landing")]
+    table(["", "Runs", "Can land", "In the box, %", "Survivable, %"], [[name, len(result.runs), able, *shares]])
+    listing(result.missed_landings())
+
+
 if __name__ == "__main__":
-    database, scale = Database.open(full_database()), float(sys.argv[1]) if sys.argv[1:] else 1.0
-    for name, (runs, plan) in CAMPAIGNS.items():
-        result = campaign(database, max(1, round(scale * runs)), seed=106, plan=plan, variants=["switching"])
-        misses = result.missed_landings()
-        lost = sum(bool(run.scores["switching"].loss) for run in result.runs)
-        flown = len(result.runs)
-        table(["", "Runs", "In the box", "Survivable"], [[name, flown, flown - len(misses), flown - lost]])
-        causes = Counter((row["failure"].partition(":")[0], row["cause"], row["cannot_land"]) for row in misses)
-        table(["Failure", "Cause", "Cannot land", "Runs"], [[*key, count] for key, count in causes.items()])
-        sys.stdout.flush()
+    options = flight_options(__doc__, CAMPAIGNS, seed=200)
+    database = Database.open(options.database or full_database())
+    for name in options.only:
+        runs, plan = CAMPAIGNS[name]
+        runs = max(1, round(options.scale * runs))
+        show_landings(name, campaign(database, runs, seed=options.seed, plan=plan, workers=options.workers))
