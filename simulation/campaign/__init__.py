@@ -19,7 +19,7 @@ from intervalq.simulation.loop import fly, plant_maker
 from intervalq.simulation.plant import PlantMaker
 from intervalq.simulation.plant.turbulence import strengths
 from intervalq.simulation.rivals.variants import MMAE_START, VARIANTS, check_variant
-from intervalq.simulation.trial import Trial
+from intervalq.simulation.trial import SECONDS_AFTER_FAILURE, Trial
 from intervalq.synthesis.cluster.connection import ClusterOptions, connect
 from intervalq.synthesis.cluster.pool import warm_once
 
@@ -67,7 +67,7 @@ class Runner:
             gust_sigma=strengths(weather, bank.airframe.span, flights[0].true("altitude")[0])[DOWN_GUST],
             turning=bool(trial.banks),
             scores=scores,
-            evidence=next((evidence(f) for f in flights if f.variant == "oracle" and f.lost and not trial.start), ""),
+            evidence=next((evidence(f) for f in flights if _lost_to_the_failure(f)), ""),
             plant=flights[0].plant,
             turbulence=weather if isinstance(weather, str) else "",
             mass=trial.mass,
@@ -76,6 +76,13 @@ class Runner:
             crosswind=trial.crosswind,
             cannot_land=cannot_land(flights[0], self.database) if trial.start else "",
         )
+
+
+def _lost_to_the_failure(flight: Flight) -> bool:
+    """Whether to ask if it could have been saved: if the oracle lost it, or it never began its way to the runway."""
+    if not flight.trial.start:
+        return flight.lost and flight.variant == "oracle"
+    return flight.lost and not flight.touchdown and flight.time[-1] < flight.trial.failure_time + SECONDS_AFTER_FAILURE
 
 
 def _runs(runner: Runner, seeds: range) -> list[Run]:

@@ -19,7 +19,7 @@ _TRACKING = "height_lost_m", "bank_error_deg", "path_error_deg"
 
 @dataclass(frozen=True)
 class Run:
-    """One trial under each variant. `evidence` says why, if the oracle lost the aircraft.
+    """One trial under each variant. `evidence` says why, if the oracle lost it, or a landing was lost early.
 
     `gust_sigma` is the vertical gust's at the start, and `turbulence` names the standard's level if it is one.
     `cannot_land` says why the true aircraft can hold the glide path at no allowed speed, if it was to land and cannot.
@@ -157,7 +157,7 @@ class Campaign:
                     "failure": run.failure,
                     "selected": score.selected,
                 }
-                rows.append(where | {"cause": cause, "cannot_land": run.cannot_land})
+                rows.append(where | {"cause": cause, "cannot_land": run.cannot_land, "evidence": run.evidence})
         return rows
 
     def by_failure(self, variant: str) -> list[dict[str, Any]]:
