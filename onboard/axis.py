@@ -42,7 +42,7 @@ class AxisPilot:
     state, point
         What the controller was last given, and the set point.
     lean
-        How far guidance leans the set point out of steady flight, while it trades speed for path.
+        How far guidance leans the set point's state and action out of steady flight, while it trades speed for path.
     risk, tube
         The latest step's bound on the chance of touching a limit, and what it claimed of each signal.
     strayed, inverted
@@ -87,7 +87,7 @@ class AxisPilot:
         self._memory = np.zeros(1, course.COURSE)
         self._course, states = self._memory[0], len(problem.A)
         self._wanted, self.state = self.tube.state["wanted"][:states], self._course["given"][:states]
-        self.lean = np.zeros(states)
+        self.lean = np.zeros(len(self._steady.lift))
         self.point, self._offset = self._course["point"][: axis.size], self._course["offset"]
         self._too_noisy = _TOO_NOISY.get(controller.standing, Status.BEST_EFFORT)
         splits = name == LATERAL and axis.orders[-1] > 1
@@ -139,7 +139,8 @@ class AxisPilot:
         if flying := tube.prepare(self.tube, c, belief, conditions, s):
             policy.follow(self._wanted)
             flying = tube.fly(self.tube, c, policy.pair, s, self._action)
-        action = self._action if flying else policy.plan(self.state - goals.trade * self.lean)
+        lean, n = goals.trade * self.lean, len(self.state)
+        action = self._action if flying else policy.plan(self.state - lean[:n]) + lean[n:]
         if self._split is not None and not flying:
             action[-1] = self._stretched(action[-1], *self._split)
         course.add_commands(c, wiring, steady.patterns, action, commands)

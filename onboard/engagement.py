@@ -90,7 +90,8 @@ class Engagement:
     @property
     def plan(self) -> ApproachPlan | None:
         """How the selected model would land."""
-        return plan_approach(self._ready.points, self.selected, self.mass, self.setting.flaps, self._gust, self._tuning)
+        gust = self.observer.airspeed_deviation
+        return plan_approach(self._ready.points, self.selected, self.mass, self.setting.flaps, gust, self._tuning)
 
     def observe(self, readings: Readings, applied: Floats | None) -> None:
         """Take in the readings that follow `action`, or whatever was `applied` in its place."""
@@ -177,7 +178,7 @@ class Engagement:
             x=x,
             z=readings.z,
             latency=x.item(LATENCY),
-            gust=self._gust,
+            gust=self.observer.airspeed_deviation,
         )
 
     def _fly(self, known: Belief, goals: Goals, conditions: Conditions) -> set[Status]:

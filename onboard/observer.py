@@ -7,14 +7,16 @@ import numpy as np
 
 from intervalq.identification.online.cusum import NONE, Cusums
 from intervalq.identification.online.ekf import AircraftFilter, Frame
+from intervalq.identification.online.screening import SOUND
 from intervalq.models import airframe as af
 from intervalq.models.arrays import Floats
 from intervalq.models.design.bank import Bank
-from intervalq.models.design.filter_model import PARAMETERS
+from intervalq.models.design.filter_model import MASS, PARAMETERS
 from intervalq.models.design.tuning import Tuning
 from intervalq.models.envelope import Aeroplane
 from intervalq.models.kernels import kernel
 from intervalq.models.pinning import pinned
+from intervalq.models.wind import FORWARD_GUST
 from intervalq.onboard.distance import Models, departure, weigh
 from intervalq.onboard.scheduler import Scheduler
 from intervalq.onboard.selector import Selector
@@ -76,9 +78,21 @@ class Observer:
         s = self._settings
         return self.since_alarm < s.settling * (1 if self.selector.lead > s.clear_lead else 2)
 
+    @property
+    def airspeed_deviation(self) -> float:
+        """Of the true airspeed from the estimate: the forward gust's, and more where no sensor anchors that."""
+        ekf = self.filter
+        drift = 0.0 if ekf.health[af.SPEED] == SOUND else ekf.tuning.approaching.blind_speed * ekf.x.item(af.SPEED)
+        return math.sqrt(ekf.process.gust_variance.item(FORWARD_GUST) + drift**2)
+
     def step(self, frame: Frame) -> None:
         """Take in one frame."""
         ekf, selector, s = self.filter, self.selector, self._settings
+        if ekf.health[af.SPEED] > SOUND and not (self.identifying or selector.unknown):
+            # Without the airspeed, a slower and lighter aircraft with more lift flies alike, and the filter drifts so.
+            models, worth = selector.models, frame.interval / ekf.tuning.approaching.blind_seconds
+            ekf.know_mass(1 + ekf.x.item(MASS))
+            ekf.anchor(models.signatures[:, selector.selected], models.tolerance**2 / worth)
         ekf.step(frame)
         if ekf.alarmed:
             self._looks = s.second_looks

@@ -188,6 +188,12 @@ class AircraftFilter(ExtendedKalmanFilter):
         self.x[MASS] = share - 1
         self.P[MASS] = self.P[:, MASS] = 0
 
+    def anchor(self, parameters: Floats, variances: Floats) -> None:
+        """Take in a reading of the parameters that has these variances."""
+        rows = self.P[self.parameters]
+        gain = np.linalg.solve(rows[:, self.parameters] + np.diag(variances), rows).T
+        self.x, self.P = self.x + gain @ (parameters - self.x[self.parameters]), self.P - gain @ rows
+
     def carry(self, moved: Floats, doubt: Floats) -> None:
         """Move the parameters as the flight condition moves them, and add the covariance `doubt` to theirs."""
         for x, P in (self.x, self.P), *((past.x, past.P) for past in self._history):

@@ -42,7 +42,7 @@ class Configurer:
         least = self._settings.descent_factor * now.least_airspeed
         return max(self._descent_airspeed, now.law.airspeed if now.scenario else 0.0, least)
 
-    def configure(self, now: Situation) -> float:
+    def configure(self, now: Situation, height: float) -> float:
         """Move the flaps' lever by a detent if it is time, and return the airspeed to fly."""
         s, plan, airframe, flaps = self._settings, self.plan, self._airframe, self.flaps
         if plan.flaps != self._announced and self._waited > s.first_plan_seconds:
@@ -59,12 +59,15 @@ class Configurer:
             self.flaps = less  # The flaps are relieved before they are overloaded.
         elif flaps < plan.flaps:
             allowed = self._tuning.commanding.fastest(airframe.placard(more), self.gust)
-            if there and now.airspeed < (1 + s.placard_slack) * allowed:
+            allowed = min(
+                allowed, max(airframe.placard(more) - s.gust_room * self.gust, s.flap_factor * now.least_airspeed)
+            )
+            if there and height > s.settled_height and now.airspeed < (1 + s.placard_slack) * allowed:
                 self.flaps = min(more, plan.flaps)
             return min(max(plan.airspeed, safe), allowed)
         elif flaps > plan.flaps:
             needed = s.flap_factor * least_between(self._least, less)
-            if there and now.airspeed > needed:
+            if (there and now.airspeed > needed) or now.setting.flaps < flaps - s.flap_tolerance:
                 self.flaps = max(less, plan.flaps)
             return max(plan.airspeed, (1 + s.placard_slack) * needed)
         return plan.airspeed if there else max(plan.airspeed, safe)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from intervalq.models.airframe import GRAVITY
+from intervalq.models.airframe import GRAVITY, MOTIONS
 from intervalq.models.arrays import Floats
 from intervalq.models.atmosphere import SEA_LEVEL_DENSITY
 from intervalq.models.design.bank import LATERAL, LONGITUDINAL
@@ -61,6 +61,7 @@ class Landing:
         self.levers, self.leg, self._side = Setting(now.setting.flaps, round(now.setting.gear)), Leg.INBOUND, 1.0
         self._loops: dict[tuple[ControlLaw, bool], _Loops] = {}
         self._leans, self._headwind, self._bias, self._path, self._joined = np.zeros(2), 0.0, 0.0, 0.0, 0.0
+        self._before = now.x[:MOTIONS]
 
     def follow(self, now: Situation, runway: float) -> Wanted:
         s, configurer = self._settings, self._configurer
@@ -74,7 +75,7 @@ class Landing:
         self._choose_leg(to_gate, right, height - self._gate_height - to_gate * self._profile.glide, height, radius)
         bank = self._bank(now, to_gate, right, math.atan2(drift, forward), radius, height)
 
-        airspeed = configurer.configure(now) if height < s.flap_height else configurer.descent_airspeed(now)
+        airspeed = configurer.configure(now, height) if height < s.flap_height else configurer.descent_airspeed(now)
         lower = height < s.gear_height or (self.leg is Leg.INBOUND and height - descent > s.too_high)
         self.levers = Setting(configurer.flaps, max(self.levers.gear, float(lower)))
         if self.leg is Leg.FINAL:
@@ -91,6 +92,7 @@ class Landing:
                 self._bias + (climb - rising) / now.speed * now.interval / (s.bias_lags * self._loop.height.lag),
                 s.most_bias,
             )
+        self._before = now.x[:MOTIONS]
         return Wanted(airspeed, path + self._bias, bank, self.leg is Leg.FINAL)
 
     def _take_stock(self, now: Situation, height: float, headwind: float) -> None:
@@ -111,9 +113,11 @@ class Landing:
         speed = self._configurer.plan.airspeed
         if not final:
             self._gate_height = max(s.gate, s.final_seconds * speed * math.tan(s.glide))
-        if not final or height > s.gate / 2:
+        if not final or height > s.settled_height:
             if law.pilots[LONGITUDINAL].by_thrust:
-                s = s._replace(touchdown=s.touchdown_by_thrust, sink=s.sink_by_thrust)
+                s = s._replace(
+                    touchdown=s.seconds_by_thrust * speed, sink=s.sink_by_thrust, settle_seconds=s.settle_by_thrust
+                )
             aim = s.touchdown + s.headwind_seconds * self._headwind
             self._profile = new_profile(
                 max(speed - self._headwind, speed / 2), self._loop.height.lag, aim, self._wing, s
@@ -162,9 +166,12 @@ class Landing:
         turned = np.array([pilot.reached("bank") - straight])
         # So does the bank: it must be able to roll out, at half its rate, by the time that the track is right.
         pull = within(loop.rate.item() * now.speed * error, math.sqrt(s.bank_rate * now.speed * abs(error) / GRAVITY))
-        turning = -pull - _feedback(loop, pilot.state + loop.moves @ turned, turned, now).item()
+        turning = (
+            -pull - self._feedback(loop, pilot.state + loop.moves[: len(pilot.state)] @ turned, turned, now).item()
+        )
         most = self._most_bank(now, height)
-        return within(straight + within(turning, most), max(most, abs(straight) + s.ground_bank / 2))
+        bank = within(straight + within(turning, most), max(most, abs(straight) + s.ground_bank / 2))
+        return bank - straight * (self.leg is Leg.FINAL) * min(max(1 - height / s.level_height, 0.0), 1.0)
 
     def _glide_path(self, now: Situation, along: float, height: float, forward: float) -> tuple[float, float]:
         """Lean the set point, and return the path to aim it at, and the rate of climb that should follow."""
@@ -176,9 +183,22 @@ class Landing:
         )
         above = within(height - wanted, s.most_pull * loop.lag * (1 + s.pull_by_thrust * pilot.by_thrust))
         self._joined = min(self._joined + now.interval / s.joining_seconds, 1.0)
-        self._leans = -self._joined * (_feedback(loop, pilot.state, self._leans, now) + loop.place * above + coming)
+        leans = -self._joined * (self._feedback(loop, pilot.state, self._leans, now) + loop.place * above + coming)
+        least, most = _thrust_room(now)
+        self._leans[:] = leans[0], min(max(leans[1], least), most)
         pilot.lean[:] = loop.moves @ self._leans
         return self._path + self._joined * (planned - self._path), slope * forward - above / loop.lag
+
+    def _feedback(self, loop: OuterLoop, state: Floats, inputs: Floats, now: Situation) -> Floats:
+        gusts, moved = now.x[GUSTS : GUSTS + LINEAR_GUSTS], now.x[:MOTIONS] - self._before
+        return loop.state @ state + loop.inputs @ inputs + loop.motions @ moved + loop.gusts @ gusts
+
+
+def _thrust_room(now: Situation) -> tuple[float, float]:
+    """How far the set point's thrust can fall and rise. To ask for more would leave none to steer with."""
+    airframe, thrust = now.points.banks[0].airframe, now.law.pilots[LONGITUDINAL].point.item(-1)
+    engine, commands = airframe.effectors[-1], now.law.datum.commands[airframe.surface_count :].tolist()
+    return (engine.low - max(commands) - thrust, engine.high - min(commands) - thrust) if commands else (0.0, 0.0)
 
 
 def _ground(now: Situation) -> dict[str, float]:
@@ -187,7 +207,3 @@ def _ground(now: Situation) -> dict[str, float]:
     load = now.law.pilots[LONGITUDINAL].by_thrust * 0.5 * SEA_LEVEL_DENSITY * now.airspeed**2 * a.area / now.mass
     pitching = load * a.chord * a.gear.ground_pitching * a.mass / a.inertia[1, 1]
     return {"alpha": -load * a.gear.ground_lift / now.speed, "q": float(pitching)}
-
-
-def _feedback(loop: OuterLoop, state: Floats, inputs: Floats, now: Situation) -> Floats:
-    return loop.state @ state + loop.inputs @ inputs + loop.gusts @ now.x[GUSTS : GUSTS + LINEAR_GUSTS]

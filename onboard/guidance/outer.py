@@ -25,13 +25,15 @@ class OuterLoop(NamedTuple):
     """Each input is minus the sum of its row of these gains, times their errors. It `moves` the set point.
 
     `state` is on the controller's state and `inputs` on the inputs, both a frame old, since guidance runs before the
-    controller. `place` and `rate` are on the error in position and on its rate. `ahead[k, j]` is on the known push `k`
-    that comes `j` frames from now. The error in position settles in about `lag` seconds.
+    controller, and `motions` is on the aircraft's motions' change since then. `place` and `rate` are on the error in
+    position and on its rate. `ahead[k, j]` is on the known push `k` that comes `j` frames from now. The error in
+    position settles in about `lag` seconds.
     """
 
     moves: Floats
     state: Floats
     inputs: Floats
+    motions: Floats
     gusts: Floats
     place: Floats
     rate: Floats
@@ -50,14 +52,14 @@ class _Closed:
     ) -> None:
         problem, K, self._motions = pilot.policy.controller.problem, pilot.linear_law, pilot.motions
         self._n = n = len(problem.A)
-        self._moves, feed, self.dt = pairs[:n], pairs[n:] - K @ pairs[:n], problem.dt
+        self._moves, feed, self.dt = pairs, pairs[n:] - K @ pairs[:n], problem.dt
         lengths = first_order_lengths(math.inf, s.gust_height)[:LINEAR_GUSTS]
         self.F = block_diag(problem.A + problem.B @ K, np.diag(np.exp(-self.dt * speed / lengths)))
         self.F[:n, n:], self._G = pilot.by_gust, problem.B @ feed
         self._fresh, self._settings = gust**2 * (1 - self.F.diagonal()[n:] ** 2), s
         # Only the actuators' part of the controller's cost counts: the motions are the outer loop's to choose.
         actuators = slice(len(self._motions), len(pairs))
-        self._C, self._D = np.vstack([np.eye(n), K])[actuators], np.vstack([0 * self._moves, feed])[actuators]
+        self._C, self._D = np.vstack([np.eye(n), K])[actuators], np.vstack([0 * pairs[:n], feed])[actuators]
         self._weights = (efforts**2 * problem.weight)[actuators]
         self._sizes = (problem.high - problem.low)[actuators] / 2
 
@@ -95,11 +97,14 @@ class _Closed:
         for _ in range(math.ceil(preview / self.dt) + 1):
             ahead.append(scale @ G.T @ pushed)
             pushed = steered.T @ pushed
-        carried, gusts = gain[:, :n] @ self.F[:n], slice(n, len(self.F))
+        m, gusts = len(self._motions), slice(n, len(self.F))
+        carried = gain[:, m:n] @ self.F[m:n]
+        carried[:, :m] += gain[:, :m]
         return OuterLoop(
             moves=self._moves,
             state=carried[:, :n],
-            inputs=gain[:, :n] @ self._G,
+            inputs=gain[:, m:n] @ self._G[m:],
+            motions=gain[:, :m] @ np.eye(af.MOTIONS)[[af.STATE_NAMES.index(name) for name in self._motions]],
             gusts=gain[:, gusts] + carried[:, gusts],
             place=gain[:, -1],
             rate=gain[:, gusts.stop : -1].sum(axis=1),
@@ -109,21 +114,21 @@ class _Closed:
 
 
 def height_loop(pilot: AxisPilot, trim: Floats, ground: dict[str, float], gust: float, s: Approaching) -> OuterLoop:
-    """For an aircraft near the state `trim`. Its inputs lean the set point in pitch and in speed.
+    """For an aircraft near the state `trim`. Its inputs lean the set point in pitch, if a surface can, and in thrust.
 
     Its pushes are a rise of the planned path, a rise of the headwind, and the accelerations of the `ground`.
     """
     speed, per_path = float(trim[af.SPEED]), pilot.pair_per_goal("path")
-    leans = np.eye(len(per_path))[:, [pilot.motions.index("pitch"), pilot.motions.index("speed")]]
+    pitched, faster = np.eye(len(per_path))[[pilot.motions.index("pitch"), pilot.motions.index("speed")]]
+    leans, units = np.column_stack([pitched * (not pilot.by_thrust), pilot.of_engines]), np.array(s.leans)
     # What pitches the aircraft is weak, and must be kept from its stops. Engines that only hold the speed may work.
     efforts = np.where(pilot.of_engines, s.effort_by_thrust if pilot.by_thrust else s.thrust_effort, s.pitch_effort)
-    closed = _Closed(pilot, leans, efforts, speed, gust, s)
+    closed = _Closed(pilot, leans, efforts, speed, gust, s._replace(usage=s.usage_by_thrust) if pilot.by_thrust else s)
     climb, none = closed.row(pitch=speed, alpha=-speed), closed.row()
     F = np.block([[closed.F, none[:, None]], [closed.over_a_frame(climb), 1.0]])
     errors = np.vstack([none, climb / s.sink_unit, closed.row(speed=1 / s.speed_unit)])
     errors = np.column_stack([errors, np.eye(len(errors), 1) / s.height_unit])
-    units = np.array([s.pitch_lean, s.speed_lean * speed])
-    n, (_, faster) = len(pilot.state), leans.T
+    n = len(pilot.state)
     pushes = np.column_stack([-per_path[:n], faster[:n], closed.dt * closed.row(**ground)[:n]])
     return closed.regulator(F, errors, units, pushes, s.preview_seconds)
 

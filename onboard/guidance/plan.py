@@ -56,7 +56,7 @@ def plan_approach(
 
     It is None if the scenario trims at no point near the ground.
     """
-    s, least, plans = tuning.approaching, least_airspeeds(points, scenario, mass), []
+    s, least, plans = tuning.approaching, least_airspeeds(points, scenario, mass), {}
 
     def can_reach(airframe: Airframe) -> bool:
         """Whether at each detent on the way, it can slow to what the next one allows."""
@@ -67,11 +67,15 @@ def plan_approach(
         )
 
     for bank in points.banks:
-        if bank.masses and bank.scenarios[scenario].advice and can_reach(bank.airframe):
-            angle, fastest = bank.airframe.flap_angle, tuning.commanding.fastest(bank.airframe.max_airspeed, gust)
-            speed = _approach_speed(bank, scenario, mass)
+        if bank.masses and (advice := bank.scenarios[scenario].advice) and can_reach(bank.airframe):
+            angle, greatest = bank.airframe.flap_angle, bank.airframe.max_airspeed
+            speed, fastest = _approach_speed(bank, scenario, mass), tuning.commanding.fastest(greatest, gust)
             speed += min(s.gust_additive * gust, s.most_additive * speed)
-            last_resort = min(s.last_resort * least[angle], fastest)
-            plans.append(ApproachPlan(angle, speed if speed <= fastest else last_resort, speed <= fastest))
-    # With no margins anywhere, the least flaps leave the most thrust and the most speed to steer with.
-    return min(plans, key=lambda plan: (0, plan.airspeed) if plan.margins else (1, plan.flaps), default=None)
+            if speed <= min(fastest, greatest - s.gust_room * gust):
+                plans[0.0, speed, angle] = ApproachPlan(angle, speed, True)
+            else:
+                # The flaps that would have their margins up to the greatest mass come nearest to having them now.
+                # Of those, the least leave the most thrust and the most speed to steer with.
+                speed, masses = s.last_resort * least[angle], float(np.isfinite(advice.approach).sum())
+                plans[1.0 + (speed > fastest), -masses, angle] = ApproachPlan(angle, min(speed, fastest), False)
+    return plans[min(plans)] if plans else None

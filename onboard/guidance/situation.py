@@ -25,7 +25,7 @@ class Situation(NamedTuple):
 
     `speed` is true, and the airspeeds are equivalent: the present one, that of the healthy trim at this point, the
     least at which the `scenario` trims, and the greatest that is allowed. `x` is the filter's state, and `z` the
-    measurement, which is `latency` old. `gust` is the forward gust's deviation.
+    measurement, which is `latency` old. `gust` is the true airspeed's deviation from `speed`.
     """
 
     interval: float
