@@ -106,7 +106,8 @@ class Airframe:
     `by_beta_squared` is what the square of the sideslip adds to each row, where that is known.
     `propeller_drag_slope` is the part of the drag's Mach derivative that is really thrust falling with speed.
     `drag_assumed` says that the data gave only thrust less drag. The table is for the flaps at `flap_angle`, and for
-    the gear up unless it is `gear_down`.
+    the gear up unless it is `gear_down`. Where it was made from a function, `residual` is how far it misses each of
+    that function's coefficients in ordinary flight, as a root mean square.
     """
 
     name: str
@@ -135,6 +136,7 @@ class Airframe:
     gear_down: bool = False
     flaps: Flaps | None = None
     gear: Gear = Gear()
+    residual: Floats | None = None
 
     @property
     def surface_count(self) -> int:

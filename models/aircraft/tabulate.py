@@ -23,6 +23,7 @@ _STEP = 1e-4
 _BELOW_TRIM, _PAST_STALL = math.radians(12), math.radians(5)
 _KINEMATIC_TOLERANCE = 0.04
 _INCOMPRESSIBLE_MACH = 0.5
+_USUAL_TRAVEL, _USUAL_SIDESLIP = 0.15, math.radians(2)  # Assumed, for flight in light turbulence.
 
 
 @kernel
@@ -57,7 +58,18 @@ def tabulate_function(bare: Airframe, model: RateModel, drag: float | None) -> A
     alphas = knots(alpha)
     alphas = alphas[(alphas > alpha - _BELOW_TRIM) & (alphas < bare.stall_alpha + _PAST_STALL)]
     table = np.array([_knot(powered, model, at, commands, lagging=True) for at in alphas])
-    return _with_propellers(replace(powered, alphas=alphas, table=table), model)
+    tabulated = _with_propellers(replace(powered, alphas=alphas, table=table), model)
+    return replace(tabulated, residual=_residual(tabulated, model, commands))
+
+
+def _residual(airframe: Airframe, model: RateModel, commands: Floats) -> Floats:
+    """The table is linear in the surfaces and the sideslip, and a function need not be."""
+    (low, high), surfaces = airframe.travel, airframe.surface_count
+    moves = np.diag([*(_USUAL_TRAVEL * (high - low) / 2)[:surfaces], _USUAL_SIDESLIP])
+    moves = np.vstack([0 * moves[0], moves, -moves])
+    x = level(airframe, airframe.alpha) + np.outer(moves[:, -1], np.arange(af.STATES) == af.BETA)
+    felt = _felt(airframe, model, x, commands + np.pad(moves[:, :-1], ((0, 0), (0, len(airframe.jets)))))[0]
+    return np.sqrt(((felt[1:] - felt[0]) ** 2).sum(axis=0) / 2)
 
 
 def tabulate_linear(bare: Airframe, model: RateModel, commands: Floats, drag: float | None) -> Airframe:

@@ -179,6 +179,7 @@ class Assumptions:
     each derivative. `bank` and `path` are the largest commands that the certificates cover, and `command_rates` is how
     fast commands of speed, flight path and bank are taken up. `probe` is each surface's largest probing amplitude.
     `buffet` is how far the filter expects p, q and r to wander in a second, beyond what gusts and the model explain.
+    `unmodelled` is the noise that it adds to each sensor's, for forces that the table is known to miss.
     `latency` is how late the sensors and the commands are together, and the `absent` sensors are not fitted.
     `margins` is None in a database that was made without any. `pace` scales the runtime's `tuning` to the aircraft.
     `chosen` holds each setting by its key in a fleet file, for `choices.choices`, and `stated` those that the file had.
@@ -200,6 +201,7 @@ class Assumptions:
     pace: Pace = field(default_factory=Pace)
     chosen: dict[str, float] = field(default_factory=dict)
     stated: tuple[str, ...] = ()
+    unmodelled: Floats | None = None
 
     @property
     def tuning(self) -> Tuning:

@@ -63,6 +63,7 @@ def _assumptions(chosen: Chooser) -> Assumptions:
     condition, settings = chosen.point.condition, chosen.fleet.settings
     frequencies = probe_steps(condition.airframe, chosen.pace) / chosen.dt
     probe = probe_amplitudes(condition.airframe, chosen.point.linear.B, chosen.limits, frequencies)
+    unmodelled, buffet = chosen.point.unmodelled(chosen.dt)
     return Assumptions(
         gust_sigma=condition.gust_sigma,
         model_error=settings.model_error,
@@ -71,7 +72,7 @@ def _assumptions(chosen: Chooser) -> Assumptions:
         command_rates=chosen.command_rates,
         noise=settings.noise.values(),
         bias=settings.bias.values(),
-        buffet=np.radians([settings.buffet.p_dps, settings.buffet.q_dps, settings.buffet.r_dps]),
+        buffet=buffet + np.radians([settings.buffet.p_dps, settings.buffet.q_dps, settings.buffet.r_dps]),
         probe=settings.probing * probe,
         latency=settings.latency_s,
         absent=tuple(dict.fromkeys(settings.absent)),
@@ -80,6 +81,7 @@ def _assumptions(chosen: Chooser) -> Assumptions:
         pace=chosen.pace,
         chosen=chosen.chosen,
         stated=chosen.stated,
+        unmodelled=unmodelled,
     )
 
 

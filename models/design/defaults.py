@@ -13,12 +13,14 @@ import numpy as np
 from intervalq.models import airframe as af
 from intervalq.models.airframe import GRAVITY, Role
 from intervalq.models.arrays import Floats
+from intervalq.models.atmosphere import atmosphere
 from intervalq.models.design.axes import CostWeights
 from intervalq.models.design.bank import LossCriteria, Trim
 from intervalq.models.design.choices import RULES
 from intervalq.models.design.mixing import surface_moves
 from intervalq.models.design.tuning import TRANSPORT_FRAME, Pace
 from intervalq.models.errors import InputError
+from intervalq.models.failures import SENSORS
 from intervalq.models.files.units import POUND
 from intervalq.models.fleet import Condition, Fleet
 from intervalq.models.linearize import Linearization, linearize
@@ -30,6 +32,7 @@ LONGEST_FRAME = 3.0  # A stated frame may be so many times the longest that thos
 MOST_LATE_GROWTH = 0.5  # No feedback holds a divergence with any margin once its delay is so many time constants.
 TRANSPORT_SPEED = 65.0  # A slower aircraft's path changes more quickly than the one that the runtime was tuned on.
 MOST_LAG = 0.5  # The radians that a surface's loop may lose to its delays, where its gain is 1.
+RESIDUAL_SECONDS = 0.3  # How long an error of the table lasts, as the surfaces move.
 BANK_ROOM = 15.0  # Degrees.
 
 _LIMITS = ("speed", "alpha_deg", "q_dps", "pitch_deg", "beta_deg", "p_dps", "r_dps", "bank_deg")
@@ -68,6 +71,18 @@ class Trimmed:
         """The Dutch roll's, or where that does not oscillate, the rate of the second fastest lateral root."""
         roots = np.linalg.eigvals(self.linear.A[af.BETA :, af.BETA :])
         return float(abs(roots[roots.imag.argmax()]) if roots.imag.any() else np.sort(np.abs(roots))[-2])
+
+    def unmodelled(self, dt: float) -> tuple[Floats, Floats]:
+        """What the table's residual adds to each sensor's noise, and to the random walks of p, q and r."""
+        a, sensors = self.condition.airframe, np.zeros(len(SENSORS))
+        if a.residual is None:
+            return sensors, np.zeros(3)
+        load = a.residual * 0.5 * atmosphere(self.condition.altitude)[0] * self.condition.airspeed**2 * a.area
+        # An error that lasts misleads the filter as much as a larger one that is new in each frame.
+        forces = load[: af.ROLLING] / a.mass * math.sqrt(max(RESIDUAL_SECONDS / dt, 1))
+        sensors[[SENSORS.index(name) for name in ("ax", "ay", "az")]] = forces
+        turning = load[af.ROLLING :] * [a.span, a.chord, a.span] / a.inertia.diagonal()
+        return sensors, turning * math.sqrt(RESIDUAL_SECONDS)
 
     def turn_rates(self, bank_deg: float) -> tuple[float, float]:
         """q and r in a level turn, in deg/s."""

@@ -73,7 +73,8 @@ def variances(assumptions: Assumptions, tolerance: Floats, doubts: Doubts, gust_
 
     gusts = np.zeros(MASS - GUSTS)
     gusts[:LINEAR_GUSTS] = max(gust_sigma, d.calmest)
-    return Variances(first**2, walk**2, gusts**2, np.where(np.isin(SENSORS, a.absent), np.inf, a.noise**2))
+    sensors = a.noise**2 + (0.0 if a.unmodelled is None else a.unmodelled**2)
+    return Variances(first**2, walk**2, gusts**2, np.where(np.isin(SENSORS, a.absent), np.inf, sensors))
 
 
 def settle(airframe: Airframe, trim: Trim, change: Floats, doubt: Variances, dt: float, seconds: float) -> Settled:
