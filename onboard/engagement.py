@@ -121,7 +121,8 @@ class Engagement:
         if goals.trade:  # Guidance then closes loops of its own, which no certificate covers.
             reasons.add(Status.SET_POINT)
         s, rougher = self._tuning.certifying, (self._gust / self._design_gust) ** 2
-        if not 1 / s.pressure_ratio <= (now.airspeed / self.law.airspeed) ** 2 <= s.pressure_ratio:
+        pressure = (now.airspeed / self.law.airspeed) ** 2
+        if not 1 / s.pressure_ratio <= pressure <= s.pressure_ratio:
             reasons.add(Status.ENVELOPE)
         conditions = Conditions(
             inflation=self._evidence.inflation,
@@ -129,6 +130,8 @@ class Engagement:
             speed=now.greatest_airspeed * now.speed / now.airspeed,
             alpha=self.observer.filter.aeroplane.stall_alpha - self.law.stall_room,
             trusted=not goals.trade and reasons.isdisjoint(_UNTRUSTED) and self.observer.since_alarm > s.doubt_seconds,
+            turning=1 / math.cos(max(abs(goals.bank), self.bank.assumptions.bank)) - 1,
+            lively=pressure * self.bank.airframe.mass / now.mass * (1 + self.bank.assumptions.model_error),
         )
         reasons |= self._fly(known, goals, conditions)
 

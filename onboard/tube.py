@@ -15,6 +15,7 @@ from intervalq.identification.online.belief import Belief
 from intervalq.models import airframe as af
 from intervalq.models.arrays import Floats, Integers, Phasors, Record, Records, fields
 from intervalq.models.design.certifying import Certifying
+from intervalq.models.design.load_factor import LOAD_FACTOR
 from intervalq.models.design.noise import MISMATCH_CORRELATION, AxisNoise, design_mismatch
 from intervalq.models.design.point import OFFSET_ALLOWANCE
 from intervalq.models.design.setpoint import Steady
@@ -27,6 +28,7 @@ from intervalq.models.problem import MAX_STATES, RISK
 # At the latest step its upper limit was `top`, and the noise, of this `deviation`, moved its estimate by `departure`.
 SIGNAL = fields(*("low", "high", "least", "most", "probe", "top", "deviation", "departure"), goal=bool, cut=np.int64)
 _MOTIONS = af.MOTIONS // 2
+_LOAD = af.MOTIONS  # The `cut` of the load factor.
 # `ahead` is the next nominal state, and `wanted` the one to ask of the whole hull. `carried` is the part of the error
 # that no noise made. `mismatch` is the mean square over so many `seconds`. `motions` are the estimate as the air meets
 # it. `crowded` says that the set point takes more of the fullest limit than the noise does.
@@ -45,6 +47,7 @@ class Conditions(NamedTuple):
     """The factor on the filter's covariances, and the gusts' variance as a multiple of the design's.
 
     `speed` and `alpha` are the most that those may now be. The tube's law may fly only if the estimate is `trusted`.
+    A turn adds `turning` to the load factor, which answers the motions up to `lively` times as much as in the design.
     """
 
     inflation: float
@@ -52,6 +55,8 @@ class Conditions(NamedTuple):
     speed: float
     alpha: float
     trusted: bool
+    turning: float = 0.0
+    lively: float = 1.0
 
 
 class Tube(NamedTuple):
@@ -86,6 +91,7 @@ def new_tube(controller: LinearController, steady: Steady, noise: AxisNoise, pro
     signals["low"], signals["high"], (signals["least"], signals["most"]) = problem.low, problem.high, controller.extent
     signals["probe"], signals["cut"] = abs(limited @ probe).sum(axis=1), -1
     signals["goal"][:m], signals["cut"][:m] = steady.sums[:, :m].any(axis=0), steady.rows
+    signals["cut"][np.isin(problem.names, LOAD_FACTOR)] = _LOAD
     # The shocks are read from the filter's covariance and from the mismatch's, by the places in those.
     places = np.zeros(len(loop.F), np.int64)
     places[noise.shaken], places[noise.missed] = noise.filtered, -1 - np.arange(m)
@@ -188,6 +194,10 @@ def _measure_room(tube: Tube, course: Record, conditions: Conditions, s: Certify
         kept = max(course.level, 1.0) * signal.probe
         now.below[j] = base - (1 - OFFSET_ALLOWANCE) * signal.low - kept
         now.above[j] = signal.top - OFFSET_ALLOWANCE * signal.high - base - kept
+        if signal.cut == _LOAD:  # In steady flight it is known exactly, whatever alpha that takes.
+            base = conditions.turning
+            now.below[j] = -(1 - OFFSET_ALLOWANCE) * signal.low / conditions.lively - kept
+            now.above[j] = ((1 - OFFSET_ALLOWANCE) * signal.high - base) / conditions.lively - kept
         signal.deviation = deviation(tube.outlook, now, j, len(tube.outlook.steps) - 1)
         needed, room = tube.sigmas * signal.deviation, min(now.below[j], now.above[j])
         fits = min((now.below[j] - needed) / -signal.least, (now.above[j] - needed) / signal.most)

@@ -17,7 +17,7 @@ from intervalq.onboard.events import Event
 from intervalq.onboard.status import Status
 from intervalq.simulation.claims import Claims
 from intervalq.simulation.flight import STATUSES, Flight
-from intervalq.simulation.loss import GROUND_CONTACT, UNRECOVERED, Judge
+from intervalq.simulation.loss import GROUND_CONTACT, UNRECOVERED, Judge, overloaded
 from intervalq.simulation.nearest import right_models
 from intervalq.simulation.plant import TRUTH, PlantMaker, TablePlant
 from intervalq.simulation.plant.model_plant import model_plants, shipped_plant
@@ -111,6 +111,7 @@ def fly(
             events += command.events
             log.risks[frame], certified = command.risk, command.status is Status.CERTIFIED
             log.touched[frame] = claims.check(frame, log.truth[frame], autopilot.law, certified)
+            log.touched[frame] |= overloaded(log.truth[frame], bank.assumptions.load_limits)
             if watch:
                 watch(now, command)
         log.write(frame, autopilot, command)

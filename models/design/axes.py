@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from intervalq.models.actuators import engine_lags, with_actuators
 from intervalq.models.airframe import Airframe, Role
 from intervalq.models.arrays import Floats
 from intervalq.models.design.bank import AXES, LATERAL, LONGITUDINAL, Assumptions, Axis, LossCriteria, Trim
+from intervalq.models.design.load_factor import load_output
 from intervalq.models.design.mixing import DEAD, WEAK, Move, surface_moves
 from intervalq.models.errors import InputError
 from intervalq.models.linearize import Linearization, linearize
@@ -162,7 +163,10 @@ def axis_problems(airframe: Airframe, trim: Trim, needs: Requirements) -> dict[s
             (motion, _UNITS[row], low[row], high[row], needs.weights.motions[row] / needs.limits[row] ** 2)
             for motion, row in zip(AXES[name].motions, rows, strict=True)
         ]
-        problems[name] = axis, _problem(name, axis, channels, motions, needs)
+        problem = _problem(name, axis, channels, motions, needs)
+        if name == LONGITUDINAL and (loads := needs.assumptions.load_limits):
+            problem = replace(problem, outputs=load_output(airframe, trim, axis, loads))
+        problems[name] = axis, problem
     return problems
 
 

@@ -181,6 +181,7 @@ class Assumptions:
     `buffet` is how far the filter expects p, q and r to wander in a second, beyond what gusts and the model explain.
     `unmodelled` is the noise that it adds to each sensor's, for forces that the table is known to miss.
     `latency` is how late the sensors and the commands are together, and the `absent` sensors are not fitted.
+    `load_limits` are the least and the greatest load factor that certificates keep to, if they keep to any.
     `margins` is None in a database that was made without any. `pace` scales the runtime's `tuning` to the aircraft.
     `chosen` holds each setting by its key in a fleet file, for `choices.choices`, and `stated` those that the file had.
     """
@@ -202,6 +203,7 @@ class Assumptions:
     chosen: dict[str, float] = field(default_factory=dict)
     stated: tuple[str, ...] = ()
     unmodelled: Floats | None = None
+    load_limits: tuple[float, float] | None = None
 
     @property
     def tuning(self) -> Tuning:

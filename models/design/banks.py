@@ -82,6 +82,7 @@ def _assumptions(chosen: Chooser) -> Assumptions:
         chosen=chosen.chosen,
         stated=chosen.stated,
         unmodelled=unmodelled,
+        load_limits=chosen.load_limits,
     )
 
 

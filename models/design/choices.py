@@ -20,6 +20,8 @@ RULES = {
     "limits.p_dps": "0.6 of the bank's limit at the Dutch roll's frequency",
     "limits.r_dps": "sideslip's limit at the Dutch roll's frequency, or twice the steepest turn's rate",
     "limits.bank_deg": "15 deg beyond the commanded bank, and at least 35",
+    "limits.least_load_g": "that at which it is lost",
+    "limits.most_load_g": "that at which it is lost",
     **{f"weights.{name}": _USUAL for name in ("speed", "alpha", "q", "pitch", "beta", "p", "r", "bank")},
     "weights.surfaces": _USUAL,
     "weights.thrust": _USUAL,

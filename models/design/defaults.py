@@ -24,6 +24,7 @@ from intervalq.models.failures import SENSORS
 from intervalq.models.files.units import POUND
 from intervalq.models.fleet import Condition, Fleet
 from intervalq.models.linearize import Linearization, linearize
+from intervalq.models.wind import DOWN_GUST, first_order_lengths
 
 FRAMES = (TRANSPORT_FRAME, 0.1, 0.05, 0.025, 0.02, 0.01, 0.005, 0.0025, 0.002, 0.001)
 # The most that a mode may do in a frame: the radians that it turns by, and its time constants of decay and of growth.
@@ -33,6 +34,7 @@ MOST_LATE_GROWTH = 0.5  # No feedback holds a divergence with any margin once it
 TRANSPORT_SPEED = 65.0  # A slower aircraft's path changes more quickly than the one that the runtime was tuned on.
 MOST_LAG = 0.5  # The radians that a surface's loop may lose to its delays, where its gain is 1.
 RESIDUAL_SECONDS = 0.3  # How long an error of the table lasts, as the surfaces move.
+LOAD_ROOM, LOAD_GUSTS = 0.05, 5.0  # A limit on the load leaves so many g, and deviations, beyond steady flight.
 BANK_ROOM = 15.0  # Degrees.
 
 _LIMITS = ("speed", "alpha_deg", "q_dps", "pitch_deg", "beta_deg", "p_dps", "r_dps", "bank_deg")
@@ -136,6 +138,7 @@ class Chooser:
         self.chosen["dt_s"] = self.dt
         self.loss = self._loss()
         self.limits = self._limits()
+        self.load_limits = self._load_limits()
         self.weights = self._weights()
         self.command_rates = self._command_rates()
         self.chosen = {key: self.chosen[key] for key in RULES if key in self.chosen}
@@ -155,7 +158,7 @@ class Chooser:
         value = self.chosen[key] = derived if given is None else given
         if not least < value < most:
             bound = f"over {least:.3g}" if value <= least else f"under {most:.3g}"
-            works = derived if least < derived < most else (least + min(most, 2 * least)) / 2
+            works = derived if least < derived < most else (least + min(most, 2 * least)) / 2 if least > 0 else most - 2
             table, _, name = key.partition(".")
             raise InputError(
                 f'{self.fleet.source}: {key}: {value:g} cannot work at "{self.point.condition.name}". It must be '
@@ -210,6 +213,21 @@ class Chooser:
         take("limits.r_dps", max(beta * point.yaw_frequency, 2 * steepest_r), least=least_r, why=turn)
         share, *angles = (self.chosen[f"limits.{name}"] for name in _LIMITS)
         return np.array([share * speed, *np.radians(angles)])
+
+    def _load_limits(self) -> tuple[float, float] | None:
+        """The load factor is limited only if the fleet limits it, on either side."""
+        keys, turning = ("limits.least_load_g", "limits.most_load_g"), 1 / math.cos(self.point.condition.bank)
+        if all(self._given(key) is None for key in keys):
+            return None
+        # Even an aircraft that only rises and sinks with the gusts feels the part of them that is too quick for that.
+        condition, settling = self.point.condition, abs(self.point.linear.A[af.ALPHA, af.ALPHA])
+        changing = condition.airspeed / first_order_lengths(condition.airframe.span, math.inf)[DOWN_GUST]
+        gusts = condition.gust_sigma * settling / GRAVITY * math.sqrt(changing / (changing + settling))
+        room = LOAD_ROOM + LOAD_GUSTS * gusts
+        return (
+            self._take(keys[0], self.loss.least_load, most=1 - room, why="for the gusts"),
+            self._take(keys[1], self.loss.most_load, least=turning + room, why="for the commanded turn and the gusts"),
+        )
 
     def _weights(self) -> CostWeights:
         usual, airframe = CostWeights(), self.point.condition.airframe

@@ -20,7 +20,8 @@ from intervalq.models.design.axes import (
     motion_limits,
     negligible,
 )
-from intervalq.models.design.bank import AXES, STALL, Bank, Scenario
+from intervalq.models.design.bank import AXES, LONGITUDINAL, STALL, Bank, Scenario
+from intervalq.models.design.load_factor import keeps_load, load_output
 from intervalq.models.design.noise import MISMATCH
 from intervalq.models.design.point import DesignPoint
 from intervalq.models.design.signature import parameter_names, parameter_sizes, signature
@@ -147,7 +148,10 @@ def _model_checks(point: DesignPoint, name: str, true: Floats, channels: list[Ch
     A, B = discrete_model(axis, channels, dt)
     least, most = motion_limits(point.damaged, point.trim, np.full(af.MOTIONS, np.inf), point.assumptions.loss)
     rates = np.array([channel.rate if not channel.lags else np.inf for channel in channels])
+    loads = point.assumptions.load_limits if name == LONGITUDINAL else None
     return {
+        "does not have the stated limits on the load factor": loads is None
+        or keeps_load(problem.outputs, load_output(point.damaged, point.trim, axis, loads)),
         f"runs every {problem.dt:g} s, and the bank every {dt:g} s": problem.dt == dt,
         "is not the linearization of its aircraft": problem.states.names[: axis.motions] == AXES[name].motions
         and axis.orders.tolist() == [len(channel.lags) or 1 for channel in channels]

@@ -35,6 +35,8 @@ class Limits(UnitTable):
     p_dps: PositiveFloat | None = None
     r_dps: PositiveFloat | None = None
     bank_deg: PositiveFloat | None = None
+    least_load_g: float | None = None
+    most_load_g: float | None = None
 
 
 Weight = Annotated[float, Field(ge=1e-6, le=1e6)] | None
