@@ -103,6 +103,11 @@ class AxisPilot:
         g = self._outputs.index(output)
         return float(self._steady.sums[g] @ self.point) + self._offset.item(len(self.motions) + g)
 
+    @property
+    def set_commands(self) -> Floats:
+        """What the set point adds to each effector's command."""
+        return self.point[len(self.motions) :] @ self._steady.patterns
+
     def fullest(self) -> str:
         """The signal that the set point has nearest to its limit."""
         return self._names[np.maximum(self.point / self._steady.low, self.point / self._steady.high).argmax()]

@@ -1,8 +1,7 @@
 """Travel that a certificate leaves unused, for the commands that need it.
 
 A controller counts only on its own share of the engines, and leaves the trim surface where its trim has it. Where a
-set point nears the end of its range, the datum that the commands are measured from follows it. No step is certified
-while that is away from the trim.
+set point nears the end of its range, the datum that the commands are measured from follows it.
 """
 
 import math

@@ -187,14 +187,12 @@ class Engagement:
     def _fly(self, known: Belief, goals: Goals, conditions: Conditions) -> set[Status]:
         """Set `action`, and return the controllers' reasons against certifying it."""
         law, warn, probe = self.law, self.announcer.warn, self._next_probe(goals)
-        reasons, datum = set(), law.datum
-        if datum.follow(law.pilots[LONGITUDINAL].point, self.bank.dt):
-            # The axes' limits then no longer keep the effectors within their travel.
-            moved = abs(datum.commands - law.trim.commands)[law.used].max()
-            reasons = {Status.SET_POINT} if moved > self._tuning.certifying.datum else set()
+        moved, reasons = law.datum.follow(law.pilots[LONGITUDINAL].point, self.bank.dt), set()
+        rooms = law.throttle_room(self._tuning.certifying) if moved else {}
         commands = law.datum.commands.copy()
         for name, pilot in law.pilots.items():
-            reasons |= pilot.step(known, goals, probe, conditions, commands)
+            own = conditions._replace(throttle=rooms[name]) if rooms else conditions
+            reasons |= pilot.step(known, goals, probe, own, commands)
             if pilot.inverted:
                 warn(Cause.INVERTED, name)
             if pilot.strayed:

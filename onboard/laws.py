@@ -12,6 +12,7 @@ from intervalq.models import airframe as af
 from intervalq.models.arrays import Flags, Floats, Integers
 from intervalq.models.atmosphere import true_per_equivalent
 from intervalq.models.design.bank import AXES, LATERAL, LONGITUDINAL, STALL, Advice, Bank, Scenario, Trim
+from intervalq.models.design.certifying import Certifying
 from intervalq.models.design.probing import idle_probes
 from intervalq.models.design.ties import own_faults, scenario_faults
 from intervalq.models.design.tuning import Tuning
@@ -27,7 +28,7 @@ from intervalq.onboard.stall import StallPilot
 class ControlLaw:
     """The axes of one scenario, about a trim at the true `speed` and the equivalent `airspeed`.
 
-    They steer with the `used` effectors, and `gains` are the filter's parameters for those that are surfaces. The
+    `engines` are those that work, and `gains` are the filter's parameters for the surfaces that it steers with. The
     limit on alpha is `stall_room` below the healthy stall.
 
     `idle_probe` is the probe of each surface that no axis uses: only by moving it can the filter find that it works
@@ -41,7 +42,8 @@ class ControlLaw:
     speed: float
     airspeed: float
     advice: Advice
-    used: Flags
+    engines: Flags
+    travel: tuple[Floats, Floats]
     gains: Integers
     stall_room: float
     idle_probe: Floats
@@ -56,6 +58,22 @@ class ControlLaw:
             pilot.engage()
         if self.stall:
             self.stall.active = False
+
+    def throttle_room(self, s: Certifying) -> dict[str, float]:
+        """How far each axis may move the engines from its set point. Its own limits see to that at the trim's datum."""
+        engines, commands = self.engines, self.datum.commands
+        if abs(commands - self.trim.commands)[engines].max(initial=0.0) <= s.datum:
+            return {}
+        held = sum((pilot.set_commands for pilot in self.pilots.values()), commands)
+        room = float(np.minimum(held - self.travel[0], self.travel[1] - held)[engines].min())
+        share = (
+            1.0
+            if not self.pilots[LATERAL].of_engines.any()
+            else 0.5
+            if self.pilots[LONGITUDINAL].by_thrust
+            else s.speed_share
+        )
+        return {LONGITUDINAL: share * room, LATERAL: (1 - share) * room}
 
     def straight_bank(self, speed: float) -> float:
         """The bank at which this aircraft does not turn."""
@@ -114,7 +132,8 @@ class Laws:
         speed, altitude = scenario.trim.state[[af.SPEED, af.ALTITUDE]].tolist()
         pitch, stall = controllers[LONGITUDINAL].problem, self._stall_controller(scenario)
         highest_alpha = float(scenario.trim.state[af.ALPHA] + pitch.states.high[pitch.states.names.index("alpha")])
-        datum = Datum(damage(bank.airframe, scenario.failure), scenario, pitch, steering)
+        damaged = damage(bank.airframe, scenario.failure)
+        datum = Datum(damaged, scenario, pitch, steering)
         shared = Shared(datum.commands, {axis: np.zeros(af.MOTIONS + len(datum.commands)) for axis in AXES})
         surfaces = np.flatnonzero(scenario.used[: bank.airframe.surface_count])
         return ControlLaw(
@@ -126,7 +145,8 @@ class Laws:
             speed=speed,
             airspeed=speed / true_per_equivalent(altitude),
             advice=scenario.advice,
-            used=scenario.used,
+            engines=np.array([e.role is af.Role.THRUST and e.authority != 0 for e in damaged.effectors]),
+            travel=damaged.travel,
             gains=GAINS + surfaces,
             stall_room=bank.airframe.stall_alpha - highest_alpha,
             idle_probe=idle_probes(bank, scenario),

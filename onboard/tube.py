@@ -24,9 +24,16 @@ from intervalq.models.pinning import pinned
 from intervalq.models.problem import MAX_STATES, RISK
 
 # Each limited signal has the limits `low` and `high`, and goes from `least` to `most` in the whole hull. `probe` is its
-# amplitude under the full probe. A `goal` is one that guidance steers, and `cut` names the motion that it is, or is -1.
+# amplitude under the full probe. A `goal` is one that guidance steers, a `throttle` is the engines' command, and
+# `cut` names the motion that it is, or is -1.
 # At the latest step its upper limit was `top`, and the noise, of this `deviation`, moved its estimate by `departure`.
-SIGNAL = fields(*("low", "high", "least", "most", "probe", "top", "deviation", "departure"), goal=bool, cut=np.int64)
+# `square` is the mean square of that, as a multiple of what the shocks explain.
+SIGNAL = fields(
+    *("low", "high", "least", "most", "probe", "top", "deviation", "departure", "square"),
+    goal=bool,
+    throttle=bool,
+    cut=np.int64,
+)
 _MOTIONS = af.MOTIONS // 2
 _LOAD = af.MOTIONS  # The `cut` of the load factor.
 # `ahead` is the next nominal state, and `wanted` the one to ask of the whole hull. `carried` is the part of the error
@@ -48,6 +55,7 @@ class Conditions(NamedTuple):
 
     `speed` and `alpha` are the most that those may now be. The tube's law may fly only if the estimate is `trusted`.
     A turn adds `turning` to the load factor, which answers the motions up to `lively` times as much as in the design.
+    The engines' command may be up to `throttle` from its set point.
     """
 
     inflation: float
@@ -57,6 +65,7 @@ class Conditions(NamedTuple):
     trusted: bool
     turning: float = 0.0
     lively: float = 1.0
+    throttle: float = np.inf
 
 
 class Tube(NamedTuple):
@@ -92,13 +101,14 @@ def new_tube(controller: LinearController, steady: Steady, noise: AxisNoise, pro
     signals["probe"], signals["cut"] = abs(limited @ probe).sum(axis=1), -1
     signals["goal"][:m], signals["cut"][:m] = steady.sums[:, :m].any(axis=0), steady.rows
     signals["cut"][np.isin(problem.names, LOAD_FACTOR)] = _LOAD
+    signals["throttle"][n : len(steady.lift)] = steady.lift[n:].any(axis=1)
     # The shocks are read from the filter's covariance and from the mismatch's, by the places in those.
     places = np.zeros(len(loop.F), np.int64)
     places[noise.shaken], places[noise.missed] = noise.filtered, -1 - np.arange(m)
     return Tube(
         state=np.zeros(1, STATE)[0],
         signals=signals,
-        now=Present(np.zeros(len(loop.F)), np.zeros(len(outlook.pairs)), *np.zeros((3, len(limited)))),
+        now=Present(np.zeros(len(loop.F)), np.zeros(len(outlook.pairs)), *np.ones((4, len(limited)))),
         outlook=outlook._replace(pairs=places[outlook.pairs]),
         limited=limited,
         dynamics=np.hstack([problem.A, problem.B]),
@@ -115,7 +125,7 @@ def new_tube(controller: LinearController, steady: Steady, noise: AxisNoise, pro
 
 
 def restart(tube: Tube) -> None:
-    state = tube.state
+    state, tube.signals["square"] = tube.state, 1.0
     state["flying"], state["claimed"], state["seconds"], state["risk"] = False, False, 0.0, 1.0
 
 
@@ -136,6 +146,11 @@ def prepare(tube: Tube, course: Record, belief: Belief, conditions: Conditions, 
         t.wanted[i] = t.ahead[i] / t.scale
     t.claimed &= t.flying
     return t.flying or (conditions.trusted and t.steady_risk <= s.entry_risk and abs(now.error.sum()) < np.inf)
+
+
+@in_place
+def _least(signal: Record, s: Certifying) -> float:
+    return s.least_deviation * min(-signal.low, signal.high)
 
 
 @in_place
@@ -171,8 +186,7 @@ def _measure_noise(tube: Tube, course: Record, belief: Belief, conditions: Condi
                 met += tube.seen[j, a] * belief.x[row]
                 for b, column in enumerate(tube.filtered):
                     variance += tube.seen[j, a] * belief.errors[row, column] * tube.seen[j, b]
-        least = s.least_deviation * min(-tube.signals[j].low, tube.signals[j].high)
-        now.estimate[j] = conditions.inflation * abs(variance) + least * least
+        now.estimate[j] = conditions.inflation * abs(variance) + _least(tube.signals[j], s) ** 2
         if j < m:
             t.motions[j] = met
 
@@ -198,6 +212,11 @@ def _measure_room(tube: Tube, course: Record, conditions: Conditions, s: Certify
             base = conditions.turning
             now.below[j] = -(1 - OFFSET_ALLOWANCE) * signal.low / conditions.lively - kept
             now.above[j] = ((1 - OFFSET_ALLOWANCE) * signal.high - base) / conditions.lively - kept
+        if signal.throttle:
+            now.below[j], now.above[j] = min(now.below[j], conditions.throttle), min(now.above[j], conditions.throttle)
+        if not t.flying:
+            signal.square += tube.dt / s.signal_seconds * (1 - signal.square)
+        now.excess[j] = max(signal.square, 1.0)
         signal.deviation = deviation(tube.outlook, now, j, len(tube.outlook.steps) - 1)
         needed, room = tube.sigmas * signal.deviation, min(now.below[j], now.above[j])
         fits = min((now.below[j] - needed) / -signal.least, (now.above[j] - needed) / signal.most)
@@ -231,6 +250,12 @@ def fly(tube: Tube, course: Record, pair: Floats, s: Certifying, action: Floats)
             nominal += tube.limited[j, i] * t.scale * pair[i]
             base += tube.limited[j, i] * (course.pair[i] + course.level * course.probe[i])
         signal.departure = error - carried
+        if t.flying:
+            # Mismatch that goes with the gusts adds more than independent sources do, which shows only here.
+            explained = (signal.deviation**2 - now.estimate[j] + _least(signal, s) ** 2) / now.excess[j]
+            signal.square += (
+                tube.dt / s.signal_seconds * (min(signal.departure**2 / explained, s.wildest) - signal.square)
+            )
         if signal.goal:
             lag = max(lag, 2 * abs(carried) / (signal.high - signal.low))
             sigmas = max(sigmas, abs(signal.departure) / signal.deviation)

@@ -10,8 +10,10 @@ from intervalq.models.arrays import Flags, Floats, Integers, Record, Records, fi
 from intervalq.models.kernels import in_place
 from intervalq.models.pinning import pinned
 from intervalq.models.problem import RISK_SECONDS
+from intervalq.onboard.autopilot import Command
 from intervalq.onboard.axis import AxisPilot
 from intervalq.onboard.laws import ControlLaw
+from intervalq.onboard.status import Status
 from intervalq.simulation.trial import Trial
 
 LEVELS = (3, 4, 5)  # In claimed deviations.
@@ -52,19 +54,22 @@ class Claims:
 
     def __init__(self, trial: Trial, time: Floats) -> None:
         self._ledgers: dict[AxisPilot, _Ledger] = {}
+        self._point = ""
         self._time, self._counted = time.tolist(), (~is_unseen(trial, time)).tolist()
 
-    def check(self, frame: int, truth: Floats, law: ControlLaw, certified: bool) -> bool:
+    def check(self, frame: int, truth: Floats, law: ControlLaw, command: Command) -> bool:
         """Take in one step, and say whether a limit of the `law` that flew it was touched.
 
-        A motion touches when the truth is at its limit, whichever law flies. So does any signal whose error has used
-        up the room that was claimed for it: the best effort takes over before an actuator would reach its stop.
+        A motion touches when the truth is at its limit, whichever law flies, until the scheduler moves on to a
+        point whose limits have not been claimed. So does any signal whose error has used up the room that was claimed
+        for it: the best effort takes over before an actuator would reach its stop.
         """
-        touched = False
+        touched, certified = False, command.status is Status.CERTIFIED
+        self._point = command.condition if certified else self._point
         for pilot in law.pilots.values():
             ledger = self._ledgers.get(pilot) or self._open(pilot)
             touched |= _check(ledger, truth, self._time[frame], self._counted[frame], certified)
-        return touched
+        return touched and command.condition == self._point
 
     def _open(self, pilot: AxisPilot) -> _Ledger:
         tube, count = pilot.tube, len(pilot.tube.signals)

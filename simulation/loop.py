@@ -14,7 +14,6 @@ from intervalq.models.envelope import Setting
 from intervalq.models.failures import HEALTHY, Failure
 from intervalq.onboard.autopilot import Autopilot, Command
 from intervalq.onboard.events import Event
-from intervalq.onboard.status import Status
 from intervalq.simulation.claims import Claims
 from intervalq.simulation.flight import STATUSES, Flight
 from intervalq.simulation.loss import GROUND_CONTACT, UNRECOVERED, Judge, overloaded
@@ -109,8 +108,8 @@ def fly(
                 position=sensors.position(frame) if trial.start else None,
             )
             events += command.events
-            log.risks[frame], certified = command.risk, command.status is Status.CERTIFIED
-            log.touched[frame] = claims.check(frame, log.truth[frame], autopilot.law, certified)
+            log.risks[frame] = command.risk
+            log.touched[frame] = claims.check(frame, log.truth[frame], autopilot.law, command)
             log.touched[frame] |= overloaded(log.truth[frame], bank.assumptions.load_limits)
             if watch:
                 watch(now, command)

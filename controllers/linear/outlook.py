@@ -38,7 +38,8 @@ class Outlook(NamedTuple):
 
 class Present(NamedTuple):
     """The tube's `error` followed by the sources, the entries of the `shocks`' covariance, and for each signal the
-    variance of its true value about its `estimate`, and the room `below` and `above` its nominal value.
+    variance of its true value about its `estimate`, the room `below` and `above` its nominal value, and an `excess`
+    of at least 1, by which the shocks are taken to be stronger for it.
     """
 
     error: Floats
@@ -46,6 +47,7 @@ class Present(NamedTuple):
     estimate: Floats
     below: Floats
     above: Floats
+    excess: Floats
 
 
 def new_outlook(loop: Extended, dt: float, groups: list[Integers]) -> Outlook:
@@ -72,7 +74,7 @@ def deviation(outlook: Outlook, now: Present, signal: int, span: int) -> float:
     variance = 0.0
     for i in range(len(now.shocks)):
         variance += outlook.weights[signal, span, i] * now.shocks[i]
-    return math.sqrt(abs(variance) + now.estimate[signal])
+    return math.sqrt(abs(variance) * now.excess[signal] + now.estimate[signal])
 
 
 @in_place

@@ -20,7 +20,6 @@ from intervalq.models.wind import ALL_GUSTS, first_order_lengths
 GUST_NAMES = ("forward gust", "side gust", "down gust", "rolling gust")
 MISMATCH = "mismatch"
 MISMATCH_CORRELATION = 0.9  # From one frame to the next. Assumed, and held to account by the calibration.
-SLOWEST = 0.9  # The gusts are as lasting as they are at this share of the trim's speed.
 _TINY = 1e-7  # A smaller deviation, in SI units, is rounding.
 
 
@@ -41,7 +40,7 @@ class AxisNoise(NamedTuple):
 def axis_noise(axis: Axis, steady: Steady, problem: LinearProblem, span: float, drift: float) -> AxisNoise:
     """Where the noise enters one axis of an aircraft of this `span`, which has this `drift` with the gusts."""
     n, m, held = len(problem.A), axis.motions, acceleration_matrix(axis, problem)
-    flown = SLOWEST * steady.trim_state[af.SPEED] * problem.dt
+    flown = steady.trim_state[af.SPEED] * problem.dt
     # The limits on speed, alpha and beta are on the flow, of which the gust is a part.
     seen = problem.limited[:, :m] @ np.hstack([np.eye(m), steady.flow])
     lasting, by_gust = np.exp(-flown / first_order_lengths(span, np.inf)), held @ steady.model[:, axis.size :]

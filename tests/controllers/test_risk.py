@@ -56,7 +56,7 @@ def test_on_random_plants_the_risk_and_the_expected_return_hold(seed):
     spread = controller.tube.spread
     assert left / RUNS <= spread.risk <= 0.1
     observed = signals[:, 20:].std(axis=(0, 1)) / spread.deviations
-    assert 0.7 < observed.min() and observed.max() < 1.04
+    assert observed.min() > 0.7 and observed.max() < 1.04
     returns = -(signals**2 @ problem.weight) @ problem.discount ** np.arange(STEPS)
     answer, error = controller.query(start), 3 * returns.std() / math.sqrt(RUNS)
     assert answer.expected_lower[0] - error <= returns.mean() <= answer.expected_upper[0] + error
@@ -77,7 +77,9 @@ def test_a_step_s_risk_covers_the_chance_from_its_present_error(seed):
         mean, X = F @ mean, F @ X @ F.T + shocks @ shocks.T
     means, sizes = np.transpose(moments, (1, 0, 2))
     below, above = 4.2 * sizes[-1], 4.6 * sizes[-1]
-    claimed = bound(outlook, Present(errors[0], (shocks @ shocks.T)[*outlook.pairs.T], np.full(3, 0.01), below, above))
+    claimed = bound(
+        outlook, Present(errors[0], (shocks @ shocks.T)[*outlook.pairs.T], np.full(3, 0.01), below, above, np.ones(3))
+    )
     exact = (norm.sf((below + means) / sizes) + norm.sf((above - means) / sizes)).sum()
     assert exact <= claimed <= 3 * exact
 
