@@ -55,8 +55,8 @@ def _variables(controller: LinearController, name: str) -> dict[str, Any]:
         variables[group] = {field: values[part] for field, values in for_each_limit.items()}
     if problem.noise and tube.spread:
         noise, sources = problem.noise, problem.noise.sources
-        variables["noise"] = {"E": sources.E, "correlation": sources.correlation, "felt": sources.felt}
-        variables["noise"] |= {"shocks": noise.shocks, "error": noise.error, **vars(tube.spread)}
+        entering = {"E": sources.E, "correlation": sources.correlation, "felt": sources.felt}
+        variables["noise"] = entering | {"shocks": noise.shocks, "error": noise.error, **vars(tube.spread)}
     return variables
 
 
