@@ -81,7 +81,7 @@ def test_the_wrong_controller_inverts_the_value_intervals(autopilot):
 @pytest.mark.parametrize("name", ["aileron-weak", "rudder-jam:4", "engine-4-out"])
 @pytest.mark.parametrize("banks", [(), TURNS], ids=["level", "turning"])
 def test_failures_are_identified(autopilot, name, banks):
-    flight = fly(autopilot, trial(autopilot, name, banks=banks))
+    flight = fly(autopilot, trial(autopilot, name, banks=banks, seconds=60.0))
     assert (flight.lost, flight.selected) == (False, name.replace(":4", ":5"))
     assert Kind.SENSOR not in kinds(flight)
 
