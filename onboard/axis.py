@@ -72,6 +72,7 @@ class AxisPilot:
         # An effector may serve both axes, so their channels are read together.
         owners = np.concatenate([np.full(len(each.orders), owner == name) for owner, each in scenario.axes.items()])
         reader = np.linalg.pinv(np.vstack([each.patterns for each in scenario.axes.values()]).T)
+        jostled = self.by_thrust and any(e.twin for e in compress(bank.airframe.effectors, scenario.used))
         self._wiring = course.Wiring(
             trim=shared.datum,
             reader=np.array(reader[owners], order="C"),
@@ -80,7 +81,7 @@ class AxisPilot:
             phasors=phasors,
             tremor=next(tremor for other, tremor in shared.tremors.items() if other != name),
             dt=bank.dt,
-            smoothing_frames=tuning.steering.smoothing_frames,
+            smoothing_frames=self._steering.jostled_seconds / bank.dt if jostled else self._steering.smoothing_frames,
             first_passes=tuning.steering.first_passes,
             can_trade=not self.by_thrust,
         )

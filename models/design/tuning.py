@@ -162,6 +162,8 @@ class Steering(NamedTuple):
     """How set points and probes are flown."""
 
     smoothing_frames: float = 2.5  # The time constant of the offset that the set point allows for.
+    # In its place where thrust alone answers the pitching of a lone elevon that rolls, which it is too slow to chase.
+    jostled_seconds: float = 10.0
     first_passes: int = 3  # A controller that takes over solves for its set point so many times.
     resting_probe: float = 0.5  # The probe's level, as a share of its level after an alarm.
     rough_from: float = 1.5  # In gusts over this multiple of the design's, it grows with them,
@@ -272,6 +274,8 @@ def scaled_tuning(pace: Pace) -> Tuning:
         diagnosis=scaled(t.diagnosis, (quick**0.5, "settling look_seconds")),
         integrity=scaled(t.integrity, (quick, "window_seconds")),
         certifying=scaled(t.certifying, (quick**0.5, "doubt_seconds")),
-        steering=scaled(t.steering, (frames, "smoothing_frames probe_frames"), (slow, "follow_seconds")),
+        steering=scaled(
+            t.steering, (frames, "smoothing_frames probe_frames"), (slow, "follow_seconds jostled_seconds")
+        ),
         commanding=scaled(t.commanding, (slow, "dive_seconds hold_seconds")),
     )
