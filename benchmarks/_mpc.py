@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from intervalq.controllers.linear.planner import regulator
 from intervalq.models.arrays import Floats
 from intervalq.models.problem import LinearProblem
+from intervalq.models.regulator import regulator
 
 
 def daqp_mpc(problem: LinearProblem, horizon: int, warm: bool = True) -> Callable[[Floats], Floats]:

@@ -9,9 +9,10 @@ from _mpc import daqp_mpc
 from _references import options, reference
 
 from intervalq.controllers.linear.certificate import natural_units, problem_in
-from intervalq.controllers.linear.planner import build_model, new_work, regulator, solve
+from intervalq.controllers.linear.planner import build_model, new_work, solve
 from intervalq.models.arrays import Floats
 from intervalq.models.problem import LinearProblem
+from intervalq.models.regulator import regulator
 from intervalq.synthesis.linear.concave import ITERATIONS
 
 NAMES = "lateral4", "finless5", "longitudinal6", "lateral7", "finless8"

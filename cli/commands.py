@@ -2,7 +2,7 @@
 
 import typer
 
-from intervalq.cli import export, flight, learn, logs, store, synthesize
+from intervalq.cli import export, flight, learn, logs, margins, store, synthesize
 
 app = typer.Typer(
     help="Interval Q-learning controllers with checkable bounds, for aircraft that fail in flight.",
@@ -23,7 +23,7 @@ app.command()(export.export)
 app.command()(flight.select)
 app.command()(flight.simulate)
 app.command()(flight.campaign)
-app.command()(flight.margins)
+app.command()(margins.margins)
 app.command()(logs.identify)
 app.command()(logs.replay)
 app.command()(learn.learn)

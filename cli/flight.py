@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from intervalq.simulation.campaign.statistics import Campaign
     from intervalq.simulation.flight import Flight
 
-Condition = Annotated[str | None, Option(metavar="NAME", help="The flight condition.")]
 Plant = Annotated[str | None, Option(metavar="table|jsbsim|FILE", help="The true aircraft, or its aircraft file.")]
 Report = Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML report.")]
 Seconds = Annotated[float, Option(metavar="S", help="How long to fly after the failure.")]
@@ -51,7 +50,7 @@ def select(
             metavar="NAME=VALUE[+-SIGMA]", help="An effector's effectiveness (1 is healthy), or a derivative's change."
         ),
     ] = None,
-    condition: Condition = None,
+    condition: options.Condition = None,
     json: options.Json = False,
     more: Annotated[list[str] | None, Argument(hidden=True)] = None,
 ) -> None:
@@ -87,7 +86,7 @@ def simulate(
     seed: options.Seed = 0,
     plant: Plant = None,
     no_switching: Annotated[bool, Option("--no-switching", help="Keep the healthy controller throughout.")] = False,
-    condition: Condition = None,
+    condition: options.Condition = None,
     at: Annotated[float, Option(metavar="S", help="When the failure strikes.")] = 15.0,
     seconds: Seconds = 60.0,
     turbulence: Turbulence = "light",
@@ -211,21 +210,6 @@ def campaign(
     if json:
         return print_json(result.summary())
     show_campaign(result)
-
-
-def margins(path: options.DatabasePath, condition: Condition = None, json: options.Json = False) -> None:
-    """Sample each scenario's nonlinear mismatch, and find how long its identification may take."""
-    from intervalq.controllers.database import Database
-    from intervalq.simulation import margins as sampled
-
-    found = sampled.margins(Database.open(path), condition)
-    if json:
-        return print_json(found)
-    headers = ["scenario", "standings", *(f"{scale:g} x" for scale in sampled.SCALES), "level", "right", "left"]
-    rows = [[m.scenario, list(m.standings.values()), *map(percent, m.inside.values()), *m.hand_over] for m in found]
-    print_table(
-        headers, rows, "Mismatch within its bound, by size of envelope; longest hand-over (s), by starting bank"
-    )
 
 
 def _gust_sigma(turbulence: str) -> float | str:

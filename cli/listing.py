@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from intervalq.cli.output import percent, print_table, say
+from intervalq.cli.margins import LOOP_HEADINGS, worst_cells
+from intervalq.cli.output import in_degrees, percent, print_table, say
 from intervalq.controllers.base import Standing
 from intervalq.controllers.database.coverage import NO_CONTROLLER, NO_TRIM, axis_controllers, coverage_map
+from intervalq.controllers.database.loops import lacking, stored_loops
 
 if TYPE_CHECKING:
     from intervalq.controllers.database import Database
@@ -19,6 +21,7 @@ _MARKS: dict[str, str] = {
     NO_TRIM: "x",
     NO_CONTROLLER: "!",
 }
+_QUALITIES = {"coverage": "coverage *", "set_share": "set size *", "mean_width": "mean width *"}
 POINT_HEADINGS = {
     "altitude_m": "altitude (m)",
     "equivalent_airspeed_mps": "EAS (m/s)",
@@ -36,14 +39,17 @@ def show_database(database: "Database", every: bool = False) -> None:
         mapped = set() if every else axis_controllers(database.scenarios)
     listed = (database.describe(name) for name in database.controllers if name not in mapped)
     if rows := [
-        (row["name"], row["standing"], percent(row.get("coverage")), percent(row.get("mean_width")), row.get("stop"))
+        (row["name"], row["standing"], *(percent(row.get(key)) for key in _QUALITIES), row.get("stop"))
         for row in listed
     ]:
-        print_table(("controller", "standing", "coverage *", "mean width *", "stopped by *"), rows)
+        print_table(("controller", "standing", *_QUALITIES.values(), "stopped by *"), rows)
         say()
     if gaps := database.gaps:
         print_table(("no controller for", "because *"), gaps.items())
         say()
+    if short := lacking(stored_loops(database)):
+        print_table(("cannot have the required margins", *LOOP_HEADINGS), worst_cells(short))
+        say("\nEach row is the worst of those loops. `margins --condition POINT` has them all.\n")
     if rows or gaps:
         say(FROM_TRAINING)
     if mapped:
@@ -52,6 +58,7 @@ def show_database(database: "Database", every: bool = False) -> None:
         "controllers": len(database.controllers),
         "scenarios": len(database.scenarios),
         "without a controller": len(gaps),
+        "without the required margins": len(short),
     }
     say(f"{database.path}: " + ", ".join(f"{what} {count}" for what, count in counts.items() if count))
 
@@ -94,7 +101,6 @@ def warn(name: str, texts: Iterable[str]) -> None:
         say(f"warning: {name}: {text}")
 
 
-def starred(described: Mapping[str, Any]) -> dict[str, Any]:
-    """A controller's description without its warnings, and with a star on each key that `verify` cannot re-check."""
-    unchecked, apart = described["from_training"], ("from_training", "warnings")
-    return {f"{key} *" if key in unchecked else key: value for key, value in described.items() if key not in apart}
+def extent_of(ends: Mapping[str, Any]) -> tuple[Any, ...]:
+    """The unit, the least and the most of one state in a set, with angles in degrees."""
+    return in_degrees(ends["unit"], ends["min"], ends["max"])

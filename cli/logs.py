@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from intervalq.cli import options
-from intervalq.cli.flight import Condition
 from intervalq.cli.output import print_fields, print_json, print_table, say
 
 if TYPE_CHECKING:
@@ -80,7 +79,7 @@ def _show_fit(fit: "Fit", what: str) -> None:
 def replay(
     path: options.DatabasePath,
     log: LogPaths,
-    condition: Condition = None,
+    condition: options.Condition = None,
     columns: Columns = None,
     json: options.Json = False,
 ) -> None:

@@ -26,3 +26,4 @@ Wait = Annotated[
     float | None,
     Option(metavar="S", help="Seconds to wait for workers (default: 60, or 3600 for jobs)."),
 ]
+Condition = Annotated[str | None, Option(metavar="NAME", help="The flight condition.")]

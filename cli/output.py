@@ -21,6 +21,10 @@ _DRAWN_ROWS = 300  # Rich takes 20 s for 50,000 rows, so those beyond this many 
 _held_json: ContextVar[io.StringIO | None] = ContextVar("held_json", default=None)
 
 
+class Numeral(str):
+    """A number that is already in words. A table still sets it to the right."""
+
+
 @contextmanager
 def standard_output(only_json: bool) -> Iterator[None]:
     """Set standard output up for a command. With `only_json`, all but `print_json` goes to standard error instead.
@@ -82,7 +86,12 @@ def percent(share: float | None) -> str:
     if share is None:
         return "-"
     decimals = min(-math.floor(math.log10(100 * share)), 8) if 0 < share < 1e-3 else 1
-    return f"{100 * share:.{decimals}f} %"
+    return Numeral(f"{100 * share:.{decimals}f} %")
+
+
+def in_degrees(unit: str, *values: float) -> tuple[Any, ...]:
+    """A unit and values in it, with radians turned to degrees."""
+    return ("deg" + unit[3:], *map(math.degrees, values)) if unit.startswith("rad") else (unit, *values)
 
 
 def print_json(value: Any) -> None:
@@ -94,7 +103,7 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]], title: st
     """Print aligned columns, numbers to the right. No cell is ever cut short, and each row is one line."""
     values = list(rows)
     heading, *lines = ([cell(value).replace("\n", " ") for value in row] for row in (headers, *values))
-    right = [any(_is_number(row[index]) for row in values) for index in range(len(headers))]
+    right = [any(is_number(row[index]) for row in values) for index in range(len(headers))]
     if title:
         say(title)
     _draw(heading, lines, right)
@@ -123,12 +132,9 @@ def _draw(heading: list[str], lines: list[list[str]], right: list[bool]) -> None
         print(_GAP.join(cells).rstrip())
 
 
-def _is_number(value: Any) -> bool:
-    return (
-        value.endswith(" %")
-        if isinstance(value, str)
-        else isinstance(value, int | float) and not isinstance(value, bool)
-    )
+def is_number(value: Any) -> bool:
+    """Whether a table sets this value to the right."""
+    return isinstance(value, Numeral | int | float) and not isinstance(value, bool)
 
 
 def print_fields(fields: Mapping[str, Any], title: str = "") -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from intervalq.cli import options
-from intervalq.cli.output import print_fields, print_json, print_table, say
+from intervalq.cli.output import print_json, print_table, say
 from intervalq.cli.results import ResultFiles
 
 ControllerName = Annotated[str | None, Option("--controller", metavar="NAME", help="One controller, by name.")]
@@ -19,7 +19,7 @@ def inspect(
     json: options.Json = False,
 ) -> None:
     """Show which failures are covered where, and a database's controllers, or all about one controller."""
-    from intervalq.cli import listing
+    from intervalq.cli import describe, listing
     from intervalq.controllers.database import Database
 
     database = Database.open(path)
@@ -30,8 +30,7 @@ def inspect(
         listing.show_database(database, every)
         listing.show_warnings(database)
     else:
-        print_fields(listing.starred(database.describe(name)))
-        say(f"\n{listing.FROM_TRAINING}")
+        describe.show_controller(database.describe(name))
         listing.warn(name, database.warnings.get(name, ()))
 
 

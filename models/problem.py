@@ -7,6 +7,7 @@ import numpy as np
 
 from intervalq.models.arrays import Floats
 from intervalq.models.errors import InputError
+from intervalq.models.stability.loop import FlownLoop
 
 MAX_STATES = 12
 MAX_ACTIONS = 8
@@ -130,6 +131,7 @@ class LinearProblem:
     reserves: tuple[Reserve, ...] = ()
     outputs: Outputs | None = None
     noise: Noise | None = None
+    loop: FlownLoop | None = None
 
     @property
     def groups(self) -> dict[str, Signals | Outputs]:

@@ -45,6 +45,8 @@ class Flight:
         Indices into `conditions`, which names the schedule's points.
     settings
         The true flaps and gear.
+    limits
+        The true aircraft's stall angle of attack, and its greatest true airspeed.
     touchdown
         How it met the ground, if it was flown to a runway and got there.
     right
@@ -73,6 +75,7 @@ class Flight:
     conditions: tuple[str, ...]
     points: Integers
     settings: Floats
+    limits: Floats
     touchdown: Touchdown | None
     risks: Floats
     touched: Flags

@@ -43,7 +43,8 @@ class _Recorder:
 
     def __init__(self, bank: Bank, frames: int) -> None:
         self.truth, self.measurements = np.zeros((frames, len(TRUTH))), np.zeros((frames, len(Measurement._fields)))
-        self.commands, self.settings = np.zeros((frames, len(bank.airframe.effectors))), np.zeros((frames, 2))
+        self.commands = np.zeros((frames, len(bank.airframe.effectors)))
+        self.settings, self.limits = np.zeros((2, frames, 2))
         self.estimates, self.variances = np.zeros((2, frames, PARAMETERS + len(bank.parameters)))
         self.choices, self.conditions = np.zeros((frames, 3), dtype=np.int64), bank.schedule or (bank.name,)
         self.risks, self.touched = np.ones(frames), np.zeros(frames, bool)
@@ -114,7 +115,8 @@ def fly(
             if watch:
                 watch(now, command)
         log.write(frame, autopilot, command)
-        if loss := judge.verdict(log.truth[frame], *aircraft.limits()):
+        log.limits[frame] = limits = aircraft.limits()
+        if loss := judge.verdict(log.truth[frame], *limits):
             break
         aircraft.step(command.action, now, Setting(command.flaps, command.gear))
 
@@ -147,6 +149,7 @@ def fly(
         conditions=log.conditions,
         points=points,
         settings=log.settings[flown],
+        limits=log.limits[flown],
         touchdown=touchdown,
         risks=log.risks[flown],
         touched=log.touched[flown],

@@ -1,14 +1,15 @@
-"""How far a scenario's certificates carry over to the nonlinear aircraft: mismatch, and the time to hand over."""
+"""What each scenario has to spare: the stability margins of its loops, its mismatch, and the time to hand over."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from intervalq.controllers.base import Standing
 from intervalq.controllers.database import Database
+from intervalq.controllers.database.loops import LoopRow, bank_loops
 from intervalq.identification.online.belief import belief
-from intervalq.models.design.bank import Bank, Goals, choose_bank
+from intervalq.models.design.bank import AXES, Bank, Goals, choose_bank
 from intervalq.models.design.point import DesignPoint
 from intervalq.models.failures import damage
 from intervalq.models.problem import DEVIATIONS
@@ -27,38 +28,41 @@ _UNCLAIMED = Conditions(1.0, 1.0, math.inf, math.inf, trusted=False)
 
 @dataclass(frozen=True)
 class Margins:
-    """`inside` is the share of fresh mismatch samples within 3.3 of the design's deviations, at each of `SCALES`
+    """`loops` holds the stability margins of each law, in each loop, at each actuator.
+
+    `inside` is the share of fresh mismatch samples within 3.3 of the design's deviations, at each of `SCALES`
     times the closed loop's spread.
 
     `hand_over` holds, for each start, the longest delay (up to 10 s) for which the healthy controller keeps the
     aircraft inside this scenario's invariant sets. It is None where the aircraft is outside them when the failure
     strikes, as it is when the two trims lie far apart. The starts are level flight and full bank to each side, in the
-    design turbulence.
+    design turbulence. Both are empty unless they were asked for.
     """
 
     scenario: str
     standings: dict[str, Standing]
     inside: dict[float, float]
     hand_over: tuple[float | None, ...]
+    loops: list[LoopRow]
 
 
-def margins(database: Database, condition: str | None = None, seed: int = 1) -> list[Margins]:
-    """The margins of each scenario that has controllers of its own."""
-    bank = choose_bank(database.banks, condition)
-    autopilot, found = Autopilot(database, bank.name, prepare="none"), []
-    laws = Laws(bank, database, bank.assumptions.tuning)
-    for index in range(len(bank.scenarios)):
-        if not (law := laws[index]).borrowed:
-            scenario, banks = bank.scenarios[index], (0.0, bank.assumptions.bank, -bank.assumptions.bank)
-            found.append(
-                Margins(
-                    scenario.name,
-                    {axis: pilot.policy.controller.standing for axis, pilot in law.pilots.items()},
-                    _inside(bank, index, law, seed),
-                    tuple(_hand_over(autopilot, bank, index, law, angle, seed + i) for i, angle in enumerate(banks)),
-                )
-            )
-    return found
+def margins(
+    database: Database, condition: str | None = None, seed: int = 1, *, hand_over: bool = True
+) -> list[Margins]:
+    """The margins of each scenario that has controllers of its own. Without `hand_over`, nothing is flown."""
+    bank, standings = choose_bank(database.banks, condition), database.standings
+    found = {}
+    for name, loops in bank_loops(database, bank).items():
+        index = bank.names.index(name)
+        own = {axis: Standing(standings[bank.scenarios[index].controllers[axis]]) for axis in AXES}
+        found[index] = Margins(name, own, {}, (), loops)
+    if hand_over:
+        autopilot, laws = Autopilot(database, bank.name, prepare="none"), Laws(bank, database, bank.assumptions.tuning)
+        banks = (0.0, bank.assumptions.bank, -bank.assumptions.bank)
+        for index, row in found.items():
+            delays = (_hand_over(autopilot, bank, index, laws[index], angle, seed + i) for i, angle in enumerate(banks))
+            found[index] = replace(row, inside=_inside(bank, index, laws[index], seed), hand_over=tuple(delays))
+    return list(found.values())
 
 
 def _inside(bank: Bank, index: int, law: ControlLaw, seed: int) -> dict[float, float]:

@@ -11,11 +11,14 @@ from typing import TYPE_CHECKING
 
 from jinja2 import Environment, StrictUndefined
 
+from intervalq.cli import margins
 from intervalq.cli.listing import POINT_HEADINGS
-from intervalq.cli.output import cell, percent
+from intervalq.cli.output import cell, is_number, percent
+from intervalq.cli.report import verdict
 from intervalq.cli.report.tables import Row, scenario_rows
 from intervalq.controllers.database import Database
 from intervalq.controllers.database.coverage import axis_controllers, coverage_map
+from intervalq.controllers.database.loops import bank_loops, lacking
 from intervalq.controllers.database.writer import operating_point
 from intervalq.models.design.bank import AXES
 from intervalq.models.errors import InputError
@@ -42,15 +45,16 @@ def write_report(
 ) -> None:
     """Write one HTML file, with no script and nothing to fetch, about a database and what was flown with it.
 
-    Every certificate is checked first, and the page says so if one fails. `controllers` names those to plot. By default
-    they are the first four, starting with those that the flights ended on.
+    Every certificate is checked and the acceptance flight is flown first, and the page opens with their verdict.
+    `controllers` names those to plot. By default they are the first four, starting with those the flights ended on.
     """
     # matplotlib is slow to load, and `export` does not need it.
-    from intervalq.cli.report import flight_plots, landing_plots, plots
+    from intervalq.cli.report import aircraft, flight_plots, landing_plots, limit_plots, plots
+    from intervalq.simulation.acceptance import acceptance
 
     check_report(path := Path(path))
     names = [database.choose(name) for name in controllers] if controllers else _default_choice(database, flights)
-    faults = {verdict.name: verdict.faults for verdict in database.verify() if verdict.faults}
+    faults = {checked.name: checked.faults for checked in database.verify() if checked.faults}
     described = {name: database.describe(name) for name in database.controllers}
     for name in faults.keys() & described.keys():
         described[name]["standing"] = CHECK_FAILED
@@ -60,10 +64,22 @@ def write_report(
     conditions: dict[str, list[Row]] = {}
     for row in scenario_rows(database):
         conditions.setdefault(row["condition"], []).append(row)
-    flown = axis_controllers(database.scenarios)
+    flown, grid = axis_controllers(database.scenarios), _checked_map(database, described, faults)
+    standings = Counter(row["standing"] for row in described.values())
+    # Nothing is worked out from a database with a fault, whose arrays may hold anything.
+    banks = {} if faults else dict(database.banks)
+    accepted = acceptance(database) if banks else None
+    loops = {name: bank_loops(database, bank) for name, bank in banks.items()}
+    findings = [
+        *([verdict.acceptance_finding(accepted)] if accepted else []),
+        verdict.certificate_finding(faults, standings, accepted is None or accepted.passed),
+        verdict.coverage_finding(grid, standings, len(database.gaps)),
+        *verdict.margin_findings(database, loops),
+    ]
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {"cell": cell, "percent": percent, "interval": _interval, "heading": _heading}
-    environment.filters["touched_down"] = touched_down
+    environment.filters |= {"touched_down": touched_down, "loop_cells": margins.loop_cells}
+    environment.tests["numeral"] = is_number
     source = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     template = environment.from_string(re.sub(r"(?m)^ +", " ", source))  # Each row would repeat its indentation.
     page = template.render(
@@ -72,11 +88,22 @@ def write_report(
         faults=faults,
         axes=AXES,
         controllers=described,
-        standings=Counter(row["standing"] for row in described.values()),
+        standings=standings,
+        findings=findings,
+        grade=verdict.gravest(findings),
+        headlines=verdict.HEADLINES,
+        sheets=aircraft.sheets(database, banks) if banks else [],
+        aircraft=list(dict.fromkeys(bank.airframe.name for bank in banks.values())),
+        settings=aircraft.settings_sheet(banks),
+        accepted=accepted,
+        loops=loops,
+        margins=margins,
+        healthy_margins=aircraft.margins_sheet(loops),
+        lacking=margins.worst_cells(lacking(loops)),
         conditions=conditions,
         points={name: operating_point(bank) for name, bank in database.banks.items()},
         point_headings=POINT_HEADINGS,
-        grid=_checked_map(database, described, faults),
+        grid=grid,
         box=BOX,
         others=[name for name in (*described, *database.untrained) if name not in flown],
         pictures={n: plots.picture(plots.draw_controller, database.controllers[n]) for n in names if n not in faults},
@@ -84,6 +111,7 @@ def write_report(
             (
                 group,
                 plots.picture(flight_plots.draw_flights, group),
+                plots.picture(limit_plots.draw_limits, group),
                 group[0].trial.start and plots.picture(landing_plots.draw_landings, group),
             )
             for group in trials.values()

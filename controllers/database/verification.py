@@ -56,8 +56,13 @@ def verify(controllers: Section[Controller], banks: "Section[Bank]", untrained: 
 
 
 def _check(controller: Controller) -> _Checked:
-    faults = _faults_of(controller.verify)
-    summary = {} if faults else controller_summary(controller)
+    summary: dict[str, Any] = {}
+
+    def summarize() -> list[str]:
+        summary.update(controller_summary(controller))
+        return []
+
+    faults = _faults_of(controller.verify) or _faults_of(summarize)
     return _Checked(controller.standing, faults, summary, problem_of(controller))
 
 

@@ -186,6 +186,7 @@ def problem_in(problem: LinearProblem, units: Floats) -> LinearProblem:
         states=signals(problem.states, x),
         actions=signals(problem.actions, u),
         outputs=outputs,
+        loop=None,  # It is in the old units.
         A=problem.A * x / x[:, None],
         B=problem.B * u / x[:, None],
         estimation_error=problem.estimation_error / x,

@@ -12,9 +12,11 @@ from intervalq.controllers.linear.certificate import Certificate, certificate_in
 from intervalq.controllers.linear.checker import check
 from intervalq.controllers.linear.risk import deviation_growth, noise_costs
 from intervalq.controllers.linear.shares import shares_of
+from intervalq.controllers.linear.stability import Systems, margins_of, margins_summary, systems_of
 from intervalq.models.arrays import Floats
 from intervalq.models.errors import InputError
 from intervalq.models.problem import NOISE
+from intervalq.models.stability.margins import TUBE, LawMargins
 
 if TYPE_CHECKING:
     from intervalq.controllers.linear.simplex import SearchTable
@@ -147,6 +149,14 @@ class LinearController(Certificate):
         agree = _agree(self.shares, shares) and _agree(self.tolerated, tolerated)
         return [] if agree else ["(11) the shares and the tolerated disturbances must be those of the tube"]
 
+    def margins(self) -> dict[str, LawMargins]:
+        """The stability margins by law ("tube", "linear"), by loop ("flown", "design") and by actuator."""
+        return margins_of(self)
+
+    def systems(self, law: str = TUBE) -> Systems:
+        """The plant, a law's gain, their closed loop and each open loop, as python-control systems."""
+        return systems_of(self, law)
+
     def warnings(self) -> list[str]:
         """Why the controller is of little use, although what it claims holds. A good one has no warnings."""
         training, known, found = self.training, self.quadratic, []
@@ -198,6 +208,7 @@ class LinearController(Certificate):
             "warnings": self.warnings(),
             "outputs": list(names[len(self.problem.weight) :]),
             "range": box if self.scope else None,
+            "margins": self.problem.loop and margins_summary(self),
         }
         return {
             "standing": str(self.standing),

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from intervalq.controllers.linear.planner import Model, Work, build_model, solve, stabilizing_regulator
+from intervalq.controllers.linear.planner import Model, Work, build_model, solve
 from intervalq.controllers.linear.records import RECOVERY_HORIZON, matrix, vector
 from intervalq.controllers.linear.simplex import Record
 from intervalq.models.kernels import in_place
 from intervalq.models.problem import LinearProblem
+from intervalq.models.regulator import stabilizing_regulator
 
 ITERATIONS = 100
 SHORTEST_HORIZON = 40

@@ -95,12 +95,18 @@ def settle(airframe: Airframe, trim: Trim, change: Floats, doubt: Variances, dt:
     return Settled(P, gain, inverse.astype(float), process)
 
 
+def design_variances(span: float, assumptions: Assumptions, tolerance: Floats) -> Variances:
+    """In the design turbulence, with the rolling gust that the standard gives a wing of this `span`."""
+    doubt = variances(assumptions, tolerance, assumptions.tuning.doubts, assumptions.gust_sigma)
+    doubt.gusts[ROLLING_GUST] = doubt.gusts[DOWN_GUST] * rolling_share(span, GUST_LENGTH) ** 2
+    return doubt
+
+
 def design_covariances(
     airframe: Airframe, trim: Trim, assumptions: Assumptions, tolerance: Floats, dt: float
 ) -> tuple[Floats, Floats]:
     """The covariances of the filter's errors and corrections, up to the gusts, in the design turbulence."""
-    doubt = variances(assumptions, tolerance, assumptions.tuning.doubts, assumptions.gust_sigma)
-    doubt.gusts[ROLLING_GUST] = doubt.gusts[DOWN_GUST] * rolling_share(airframe.span, GUST_LENGTH) ** 2
+    doubt = design_variances(airframe.span, assumptions, tolerance)
     P, _, _, process = settle(airframe, trim, 0 * tolerance, doubt, dt, _SETTLING_SECONDS)
     errors, corrections = spread_ahead(process, P, process.F @ P @ process.F.T + process.Q, assumptions.latency / dt)
     x, drift = np.array(trim.state), assumptions.pace.drift

@@ -17,6 +17,7 @@ from intervalq.models.design.airmass import turning_rates
 from intervalq.models.design.axes import Requirements, axis_problems, engine_room, tidy
 from intervalq.models.design.bank import AXES, Assumptions, Axis, Goals, Trim
 from intervalq.models.design.filter_noise import design_covariances
+from intervalq.models.design.loops import axis_loops
 from intervalq.models.design.mismatch import Loop, loop_spread
 from intervalq.models.design.noise import MISMATCH_CORRELATION, AxisNoise, axis_noise, root
 from intervalq.models.design.probing import probe_response, probe_steps
@@ -24,6 +25,7 @@ from intervalq.models.design.setpoint import REACH, Flying, Steady, aim, steady_
 from intervalq.models.design.signature import signature, tolerances, with_derivative_errors
 from intervalq.models.dynamics import evaluate
 from intervalq.models.problem import LinearProblem, Noise, Reserve
+from intervalq.models.stability.weights import with_margins
 from intervalq.models.trim import trim
 from intervalq.models.wind import LINEAR_GUSTS
 
@@ -151,10 +153,14 @@ class DesignPoint:
         return Reserve(PROBE, probe, probe)
 
     def robust_problems(self) -> dict[str, LinearProblem]:
-        """The problems with their noise and their reserves."""
+        """The problems with their noise, their reserves and the loops that they are flown in."""
+        loops = axis_loops(self)
         return {
             name: replace(
-                self.problems[name], noise=self._noise(name, _mean_square(samples)), reserves=self._reserves(name)
+                self.problems[name],
+                noise=self._noise(name, _mean_square(samples)),
+                reserves=self._reserves(name),
+                loop=loops[name],
             )
             for name, samples in self.mismatch(0).items()
         }
@@ -202,4 +208,4 @@ def design_point(healthy: Airframe, damaged: Airframe, usual: Trim, needs: Requi
     axes = {name: axis for name, (axis, _) in posed.items()}
     plain = {name: problem for name, (_, problem) in posed.items()}
     point = DesignPoint(healthy, damaged, signature(healthy, damaged, steady), steady, axes, plain, needs.assumptions)
-    return replace(point, problems=point.robust_problems())
+    return replace(point, problems={name: with_margins(each) for name, each in point.robust_problems().items()})

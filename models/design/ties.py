@@ -31,6 +31,7 @@ from intervalq.models.failures import HEALTHY, SENSORS, damage
 from intervalq.models.linearize import linearize
 from intervalq.models.nonlinear.problems import KnownModel
 from intervalq.models.problem import DEVIATIONS, RISK, LinearProblem, Noise, Reserve
+from intervalq.models.stability.loop import FlownLoop
 
 _STEADY = 1e-4  # The most that a trim may accelerate by, in SI units.
 _ROUNDED = 0.51 * 10.0 ** (1 - MODEL_DIGITS)  # A model's entries are rounded by up to this share.
@@ -184,6 +185,8 @@ def _uncertainty_checks(point: DesignPoint, name: str, redone: LinearProblem | N
                 _is_noise(problem.noise, redone.noise),
                 [*redone.reserves],
             )
+    if problem.loop and redone and redone.loop:
+        checks["does not have its aircraft's loop"] = _is_loop(problem.loop, redone.loop)
     return checks | {
         f"has too little room for the {r.name}": r.name in rooms and _holds(rooms[r.name], r) for r in needed
     }
@@ -203,6 +206,16 @@ def _is_noise(stored: Noise, true: Noise) -> bool:
         and alike(stored.shocks, true.shocks)
         and alike(stored.error, true.error)
     )
+
+
+def _is_loop(stored: FlownLoop, true: FlownLoop) -> bool:
+    def alike(ours: object, theirs: object) -> bool:
+        if not isinstance(theirs, np.ndarray) or not isinstance(ours, np.ndarray):
+            return ours == theirs
+        slack = _ROUNDED * np.abs(theirs) + 1e-4 * np.abs(theirs).max(axis=-1, keepdims=True) + 1e-6
+        return ours.shape == theirs.shape and bool((np.abs(ours - theirs) <= slack).all())
+
+    return all(alike(getattr(stored, name), value) for name, value in vars(true).items())
 
 
 def _holds(stored: Reserve, true: Reserve) -> bool:

@@ -21,14 +21,15 @@ from intervalq.controllers.linear.certificate import (
 )
 from intervalq.controllers.linear.checker import drift_cost, residual_costs
 from intervalq.controllers.linear.controller import LinearController, Training
-from intervalq.controllers.linear.planner import regulator, stabilizing_regulator
 from intervalq.controllers.linear.responses import UP, response, run_sizes
 from intervalq.controllers.linear.shares import shares_of
 from intervalq.controllers.policy import Policy
 from intervalq.models.arrays import Floats
 from intervalq.models.errors import InputError, RunError
 from intervalq.models.problem import LinearProblem, Signals, check_problem
+from intervalq.models.regulator import regulator, stabilizing_regulator
 from intervalq.synthesis.linear.concave import ConcaveLearner, Groundwork
+from intervalq.synthesis.linear.exposure import Requirement
 from intervalq.synthesis.linear.ranges import open_units
 from intervalq.synthesis.linear.scope import cover_planes, fit_scope
 from intervalq.synthesis.linear.seed import seed_hull
@@ -101,7 +102,8 @@ def _prepare(
         earlier = certificate_in(resume, units)
         known, tube, scope, standing = earlier.quadratic, earlier.tube, earlier.scope, resume.standing
     else:
-        known, (tube, standing) = _quadratic(scaled), fit_tube(scaled, law.K, scoped)
+        required = Requirement(problem, units, law.K) if problem.loop and problem.loop.required else None
+        known, (tube, standing) = _quadratic(scaled), fit_tube(scaled, law.K, scoped, required)
         scope = fit_scope(scaled, known, tube) if scoped else None
     error, sizes = response(scaled, tube.gain), run_sizes(scaled, scope.observer if scope else None)
     assert error is not None and sizes is not None

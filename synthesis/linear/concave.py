@@ -8,11 +8,12 @@ import numpy as np
 
 from intervalq.controllers.linear.bounds import Survey, floor, gap_price, survey
 from intervalq.controllers.linear.certificate import Hull, Planes, Quadratic, Tube, in_range
-from intervalq.controllers.linear.planner import MAX_ACTIVE, Model, Regulator, build_model, new_work, solve
+from intervalq.controllers.linear.planner import MAX_ACTIVE, Model, build_model, new_work, solve
 from intervalq.controllers.linear.simplex import new_simplex
 from intervalq.models.arrays import Flags, Floats
 from intervalq.models.errors import RunError
 from intervalq.models.problem import LinearProblem
+from intervalq.models.regulator import Regulator
 from intervalq.synthesis.linear.experiment import CONTRACTION, PlantArrays, derive_plane, enters, fly, link, plant_of
 from intervalq.synthesis.linear.memory import Memory
 from intervalq.synthesis.linear.seed import free_runs

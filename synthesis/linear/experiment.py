@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from intervalq.controllers.linear.certificate import Quadratic, Tube
-from intervalq.controllers.linear.planner import Regulator, Work
+from intervalq.controllers.linear.planner import Work
 from intervalq.controllers.linear.simplex import GAP, Records, SearchTable, locate
 from intervalq.models.arrays import Flags, Floats, Integers
 from intervalq.models.errors import InputError
 from intervalq.models.kernels import in_place
 from intervalq.models.problem import LinearProblem
+from intervalq.models.regulator import Regulator
 
 CONTRACTION = 1 - 2e-5
 """Each successor lies in the hull shrunk by this factor. So it is strictly inside, and a new search finds it again."""

@@ -5,12 +5,14 @@ from collections.abc import Callable
 import numpy as np
 from scipy.optimize import minimize
 
-from intervalq.controllers.linear.planner import regulator, spectral_radius
 from intervalq.controllers.linear.responses import deviations, steady_covariance
 from intervalq.controllers.linear.risk import deviations_for, extended
 from intervalq.models.arrays import Floats
 from intervalq.models.problem import LinearProblem
+from intervalq.models.regulator import regulator, spectral_radius
+from intervalq.synthesis.linear.exposure import Penalty, Requirement
 
+_PENALTIES = (0.5, 4.0, 30.0)
 _STRAY = 4e-3  # The share of its room by which the tuning takes each state to be pushed in a step.
 
 Sizes = tuple[Floats, Callable[[Floats], Floats]] | None
@@ -136,12 +138,18 @@ class _Shares:
         size = 0.2 * self.room[n : n + len(K), None] * np.sqrt((covariance.diagonal() / self.room[:n] ** 2).max())
         return size, axes.T / np.sqrt(abs(variances) + 1e-5 * variances.max())[:, None]
 
-    def descend(self, K: Floats, sharpness: float) -> Floats:
-        """A gain with a lower soft maximum."""
-        (size, whiten), wall = self.coordinates(K), self.measure(K, sharpness)[0] + 1
+    def descend(self, K: Floats, sharpness: float, penalty: Penalty | None = None) -> Floats:
+        """A gain with a lower sum of the soft maximum and the `penalty`."""
+
+        def penalized(gain: Floats) -> tuple[float, Floats]:
+            value, gradient, _ = self.measure(gain, sharpness)
+            more, steeper = penalty(gain) if penalty and np.isfinite(value) else (0.0, 0 * gain)
+            return value + more, gradient + steeper
+
+        (size, whiten), wall = self.coordinates(K), penalized(K)[0] + 1
 
         def objective(change: Floats) -> tuple[float, Floats]:
-            value, gradient, _ = self.measure(K + size * change.reshape(K.shape) @ whiten, sharpness)
+            value, gradient = penalized(K + size * change.reshape(K.shape) @ whiten)
             # A finite wall lets the line search step back from an unstable gain.
             return min(value, wall), (size * gradient @ whiten.T).ravel()
 
@@ -166,8 +174,8 @@ def tune_for_usual(problem: LinearProblem, room: Floats, K: Floats) -> Floats:
     return K + size * best.reshape(K.shape) @ whiten
 
 
-def tune_gain(problem: LinearProblem, room: Floats, stable: Floats) -> Floats:
-    """A gain whose error takes little of any limit's `room`, starting from a `stable` one."""
+def tune_gain(problem: LinearProblem, room: Floats, stable: Floats, required: Requirement | None) -> Floats:
+    """A gain whose error takes little of any limit's `room`, from a `stable` one, with the margins if it can."""
     shares, weight = _Shares(problem, room), room**-2.0
     if not shares.parts:
         return stable
@@ -188,4 +196,19 @@ def tune_gain(problem: LinearProblem, room: Floats, stable: Floats) -> Floats:
     schedule = (4.0, 4.0) if problem.noise else (8.0, 20.0, 60.0, 150.0)
     for sharpness in schedule if np.isfinite(value) else ():
         K = shares.descend(K, sharpness)
-    return K
+    return _with_margins(shares, required, schedule[-1], K, stable) if required else K
+
+
+def _with_margins(shares: _Shares, required: Requirement, sharpness: float, K: Floats, stable: Floats) -> Floats:
+    """Descend under a growing penalty until the margins hold. If they never do, weigh their lack against the room."""
+    tried = [(required.shortfall(K), K)]
+    for weight in _PENALTIES:
+        if not tried[-1][0]:
+            break
+        if not (penalty := required.penalty(K, weight)):
+            K, penalty = stable, required.penalty(stable, weight)
+        K = shares.descend(K, sharpness, penalty)
+        tried.append((required.shortfall(K), K))
+    else:
+        tried.append((required.shortfall(stable), stable))
+    return min(tried, key=lambda pair: (pair[0] > 0, pair[0] + shares.measure(pair[1], sharpness)[0]))[1]

@@ -6,9 +6,9 @@ Nothing here is part of the proof. A poor choice costs coverage or width, and ne
 import numpy as np
 
 from intervalq.controllers.linear.certificate import HEADROOM, power_above, problem_in
-from intervalq.controllers.linear.planner import regulator
 from intervalq.models.arrays import Flags, Floats
 from intervalq.models.problem import LinearProblem
+from intervalq.models.regulator import regulator
 
 LARGE = 1e4
 LOOSE = 100

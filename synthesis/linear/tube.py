@@ -9,6 +9,7 @@ from intervalq.controllers.linear.risk import deviation_growth, deviations_for, 
 from intervalq.models.arrays import Floats
 from intervalq.models.errors import InputError
 from intervalq.models.problem import DEVIATIONS, LinearProblem
+from intervalq.synthesis.linear.exposure import Requirement
 from intervalq.synthesis.linear.gain import tune_for_usual, tune_gain
 
 FULL = 0.98
@@ -21,14 +22,16 @@ OPEN_ROOM = 16.0
 """The room, in natural units, that stands in for that of a signal with no real limit."""
 
 
-def fit_tube(problem: LinearProblem, stable: Floats, scoped: bool) -> tuple[Tube, Standing]:
+def fit_tube(
+    problem: LinearProblem, stable: Floats, scoped: bool, required: Requirement | None
+) -> tuple[Tube, Standing]:
     """The tube of the best standing that the problem allows. `stable` is a gain that contracts."""
     below, above = problem.reserved
     reserved = max((below / -problem.low).max(), (above / problem.high).max())
     reserve_scale = 1.0 if reserved < FULL else float(FALLBACK / reserved)
     low, high = problem.low + reserve_scale * below, problem.high - reserve_scale * above
     room = np.minimum(-low, high).clip(max=OPEN_ROOM if scoped else np.inf)
-    gain = tune_gain(problem, room, stable)
+    gain = tune_gain(problem, room, stable, required)
     error = response(problem, gain)
     if (
         error

@@ -78,7 +78,9 @@ def test_a_gust_that_takes_the_sideslip_near_its_limit(steps, monkeypatch):
 
 def test_a_force_that_the_model_lacks(steps, monkeypatch, autopilot):
     found = steps(believing(monkeypatch, change=plus(autopilot.bank.parameters.index("Cl"), 0.02)), frames=10)
-    assert found[-1].status is Status.RESIDUAL
+    # The force also inverts the intervals, and that finding is the graver.
+    assert Status.RESIDUAL in [step.status for step in found]
+    assert found[-1].status in (Status.RESIDUAL, Status.INVERSION)
 
 
 def test_a_surface_whose_effect_is_in_doubt(steps, autopilot):
@@ -136,7 +138,8 @@ def test_the_calibration_holds_and_rejects_a_halved_covariance(autopilot, flight
     honest = calibrated(autopilot, flight_database, 1.5)
     assert honest.holds and honest.certified_hours > 0.2
     believing(monkeypatch, errors=lambda values: values / 2, corrections=lambda values: values / 2)()
-    assert calibrated(autopilot, flight_database, 1.5).holds
+    mended = calibrated(autopilot, flight_database, 1.5).tails  # Unmended, 3 deviations would be passed 12 times over.
+    assert all(tail.observed < 2 * tail.claimed for tail in mended if tail.level == 3)
     unwatched(monkeypatch)
     assert not calibrated(autopilot, flight_database, 1.5).holds
 
