@@ -32,6 +32,7 @@ TABLES = {
 }
 # Programs may read columns by position, so these of a run stay first, and its other fields follow the score.
 _RUN_FIRST = ("seed", "condition", "failure", "gust_sigma", "turning", "evidence", "plant")
+_SCORE_LAST = ("certified_seconds", "certified_on_wrong_model", "minutes", "summed_risk")
 
 
 def table_names(flights: int, campaigns: int) -> list[str]:
@@ -100,7 +101,7 @@ def _coverage_rows(database: Database) -> list[Row]:
 
 def run_rows(campaign: "Campaign") -> list[Row]:
     """Each run under each variant."""
-    return [
+    rows = [
         {key: getattr(run, key) for key in _RUN_FIRST}
         | {"variant": variant}
         | _outcome(_scalars(vars(score)) | {"warnings": sum(score.warnings.values())}, score.touchdown)
@@ -108,6 +109,7 @@ def run_rows(campaign: "Campaign") -> list[Row]:
         for run in campaign.runs
         for variant, score in run.scores.items()
     ]
+    return [{key: row[key] for key in sorted(row, key=_SCORE_LAST.__contains__)} for row in rows]
 
 
 def flight_table(flight: "Flight") -> Table:
@@ -124,4 +126,5 @@ def flight_table(flight: "Flight") -> Table:
     table["true_north_m"], table["true_east_m"] = flight.true("north"), flight.true("east")
     table["true_flaps_rad"], table["true_gear"] = flight.settings.T
     table["operating_point"] = [flight.conditions[index] for index in flight.points]
+    table["risk"] = flight.risks
     return table
