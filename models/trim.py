@@ -12,6 +12,7 @@ from intervalq.models import airframe as af
 from intervalq.models.airframe import GRAVITY, Airframe, Role
 from intervalq.models.arrays import Floats
 from intervalq.models.design.bank import Trim
+from intervalq.models.design.mixing import SPARE_SHARE, surface_moves
 from intervalq.models.dynamics import evaluate
 from intervalq.models.errors import InputError
 
@@ -112,6 +113,15 @@ class SteadySearch:
         return f"the {what[worst]} stays unbalanced (residual {left[worst]:.2g}), {limits}"
 
 
+def _drooping(airframe: Airframe) -> Floats:
+    """Rows that measure how far split ailerons move together. A glide would otherwise use all their travel as flaps."""
+    moves = surface_moves(airframe)
+    spare = [j for j, move in enumerate(moves) if move.share == SPARE_SHARE and move.role is Role.PITCH]
+    if not spare:
+        return np.zeros((0, len(airframe.effectors)))
+    return np.linalg.pinv(np.transpose([move.pattern * move.size(airframe) for move in moves]))[spare]
+
+
 def trim(
     airframe: Airframe, altitude: float, speed: float, usual: Trim | None = None, engine_room: float = 0.0
 ) -> Trim:
@@ -130,6 +140,7 @@ def trim(
     start = np.array([1, airframe.alpha, airframe.alpha, 0, 0, 0, *centre])
     spread = np.eye(len(roles))[engines & working]
     spread = spread - spread.sum(axis=0) / max(len(spread), 1)
+    spread = np.vstack([spread, _drooping(airframe)])
     surface_weight = np.where(engines, 0.0, np.where(roles == Role.TRIM, 2.0 if usual else 1e-3, 1.0))
     weight = np.array([60, 0, 0, 1 / math.radians(6) ** 2, 0, 0, *(surface_weight / half**2)])
     comfortable = np.maximum(COMFORT, np.abs(centre - middle) / half + 0.1)

@@ -12,7 +12,7 @@ from intervalq.models.airframe import Airframe, Role
 from intervalq.models.arrays import Floats
 from intervalq.models.design.bank import AXES, LATERAL, LONGITUDINAL, Assumptions, Axis, LossCriteria, Trim
 from intervalq.models.design.load_factor import load_output
-from intervalq.models.design.mixing import DEAD, WEAK, Move, surface_moves
+from intervalq.models.design.mixing import DEAD, SPARE_SHARE, WEAK, Move, surface_moves
 from intervalq.models.errors import InputError
 from intervalq.models.linearize import Linearization, linearize
 from intervalq.models.problem import LinearProblem, Signals, discretize
@@ -68,6 +68,7 @@ class Channel:
     rate: float = 0.0
     lags: tuple[float, ...] = ()
     probe: int = 0
+    spare: bool = False
 
 
 def tidy(values: Floats, digits: int = 4, rounding: np.ufunc = np.rint) -> Floats:
@@ -99,13 +100,13 @@ def _working_engines(airframe: Airframe) -> np.ndarray:
 
 def _surfaces(airframe: Airframe, trim: Trim, *roles: Role) -> list[Channel]:
     moves = [move for move in surface_moves(airframe) if move.role in roles]
-    return [
-        Channel(
-            m.name, m.role, m.pattern, *m.span(airframe, trim.commands), m.size(airframe), m.rate(airframe), (), m.probe
+    channels = []
+    for m in moves if any(move.authority for move in moves) else ():
+        (low, high), spare = m.span(airframe, trim.commands), m.share == SPARE_SHARE
+        channels.append(
+            Channel(m.name, m.role, m.pattern, low, high, m.size(airframe), m.rate(airframe), (), m.probe, spare)
         )
-        for m in moves
-        if any(move.authority for move in moves)
-    ]
+    return channels
 
 
 def _engines(name: str, airframe: Airframe, trim: Trim, signs: Floats, share: float, steers: bool) -> list[Channel]:
@@ -158,6 +159,7 @@ def axis_problems(airframe: Airframe, trim: Trim, needs: Requirements) -> dict[s
             orders=np.array([len(channel.lags) or 1 for channel in channels]),
             model=tidy(np.where(np.abs(model) < negligible(needs.limits[rows], channels), 0.0, model), MODEL_DIGITS),
             probes=np.array([channel.probe for channel in channels]),
+            spare=np.array([channel.spare for channel in channels]),
         )
         motions = [
             (motion, _UNITS[row], low[row], high[row], needs.weights.motions[row] / needs.limits[row] ** 2)

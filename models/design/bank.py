@@ -77,13 +77,15 @@ class Axis:
     The axis steers through channels: a surface, or twins or engines together or against each other. Row `i` of
     `patterns` is what one unit of channel `i` adds to each effector's command, and `orders[i]` is its number of states:
     1 for surfaces, more for engines. It carries the probe numbered `probes[i]`, by default that of its one surface.
-    `model` is the continuous `[A B G]` of the axis's motions, for the channels and the three gusts.
+    `model` is the continuous `[A B G]` of the axis's motions, for the channels and the three gusts. A `spare` channel
+    is there for its probe, and no set point leans on it.
     """
 
     patterns: Floats
     orders: Integers
     model: Floats
     probes: Integers | None = None
+    spare: Flags | None = None
 
     @property
     def probed(self) -> dict[int, int]:
@@ -179,7 +181,7 @@ class Assumptions:
     each derivative. `bank` and `path` are the largest commands that the certificates cover, and `command_rates` is how
     fast commands of speed, flight path and bank are taken up. `probe` is each surface's largest probing amplitude.
     `buffet` is how far the filter expects p, q and r to wander in a second, beyond what gusts and the model explain.
-    `unmodelled` is the noise that it adds to each sensor's, for forces that the table is known to miss.
+    `unmodelled` is the noise that it adds to each sensor's, for what its model is known to miss.
     `latency` is how late the sensors and the commands are together, and the `absent` sensors are not fitted.
     `load_limits` are the least and the greatest load factor that certificates keep to, if they keep to any.
     `margins` is None in a database that was made without any. `pace` scales the runtime's `tuning` to the aircraft.

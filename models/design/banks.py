@@ -63,7 +63,7 @@ def _assumptions(chosen: Chooser) -> Assumptions:
     condition, settings = chosen.point.condition, chosen.fleet.settings
     frequencies = probe_steps(condition.airframe, chosen.pace) / chosen.dt
     probe = probe_amplitudes(condition.airframe, chosen.point.linear.B, chosen.limits, frequencies)
-    unmodelled, buffet = chosen.point.unmodelled(chosen.dt)
+    unmodelled, buffet = chosen.unmodelled()
     return Assumptions(
         gust_sigma=condition.gust_sigma,
         model_error=settings.model_error,

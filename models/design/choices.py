@@ -11,7 +11,7 @@ _USUAL = "the same for every aircraft"
 _RATE_WEIGHT = "0.05, or more to keep the loop slower than its delays"
 
 RULES = {
-    "dt_s": "a third of a radian of the fastest oscillation, 0.7 of the roll's time constant, 0.05 of a divergence's",
+    "dt_s": "1/3 rad of the short period and Dutch roll, 0.7 of any time constant, 0.05 of a divergence's",
     "limits.speed": _USUAL,
     "limits.alpha_deg": "10 deg, or less if that would pass the load at which it is lost",
     "limits.q_dps": "alpha's limit at the short period's frequency, or twice the steepest turn's rate",

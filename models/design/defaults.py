@@ -35,6 +35,7 @@ TRANSPORT_SPEED = 65.0  # A slower aircraft's path changes more quickly than the
 MOST_LAG = 0.5  # The radians that a surface's loop may lose to its delays, where its gain is 1.
 RESIDUAL_SECONDS = 0.3  # How long an error of the table lasts, as the surfaces move.
 LOAD_ROOM, LOAD_GUSTS = 0.05, 5.0  # A limit on the load leaves so many g, and deviations, beyond steady flight.
+UNTIMED = 0.002  # Of a rate's limit.
 BANK_ROOM = 15.0  # Degrees.
 
 _LIMITS = ("speed", "alpha_deg", "q_dps", "pitch_deg", "beta_deg", "p_dps", "r_dps", "bank_deg")
@@ -58,9 +59,8 @@ class Trimmed:
 
     @property
     def longest_frame(self) -> float:
-        roots = self.roots
-        paces = np.abs(roots) / np.where(np.abs(roots.imag) > np.abs(roots.real) / 2, MOST_TURN, MOST_DECAY)
-        return 1 / float(max(paces.max(), roots.real.max() / MOST_GROWTH))
+        quickest = np.abs(self.roots).max() / MOST_DECAY, self.roots.real.max() / MOST_GROWTH
+        return 1 / float(max(*quickest, self.pitch_frequency / MOST_TURN, self.yaw_frequency / MOST_TURN))
 
     @property
     def pitch_frequency(self) -> float:
@@ -74,7 +74,7 @@ class Trimmed:
         roots = np.linalg.eigvals(self.linear.A[af.BETA :, af.BETA :])
         return float(abs(roots[roots.imag.argmax()]) if roots.imag.any() else np.sort(np.abs(roots))[-2])
 
-    def unmodelled(self, dt: float) -> tuple[Floats, Floats]:
+    def residual(self, dt: float) -> tuple[Floats, Floats]:
         """What the table's residual adds to each sensor's noise, and to the random walks of p, q and r."""
         a, sensors = self.condition.airframe, np.zeros(len(SENSORS))
         if a.residual is None:
@@ -165,6 +165,14 @@ class Chooser:
                 f"{bound}, {why}. Write {name} = {works:.3g} under [{table}]."
             )
         return value
+
+    def unmodelled(self) -> tuple[Floats, Floats]:
+        """What the filter adds to each sensor's noise, and to the random walks of p, q and r."""
+        sensors, walks = self.point.residual(self.dt)
+        # A quick aircraft's rates change by many times a gyro's noise within a frame, where its timing is not known.
+        rates = [af.P, af.Q, af.R]
+        sensors[rates] = UNTIMED * (1 - self.pace.modes) * self.limits[rates]
+        return sensors, walks
 
     def _loss(self) -> LossCriteria:
         usual, condition, take = LossCriteria(), self.point.condition, self._take

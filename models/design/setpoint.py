@@ -76,6 +76,7 @@ def steady_states(name: str, axis: Axis, trim: Trim, problem: LinearProblem) -> 
     sums = np.zeros((len(signals.outputs), axis.size))
     sums[:, :m] = [[_SUMS[output].get(each, 0) for each in signals.motions] for output in signals.outputs]
     slack = _SLACK | {"speed": speed * (_SPEED_SLACK if (axis.orders == 1).any() else _SPEED_SLACK_BY_THRUST)}
+    reluctance = 1.0 if axis.spare is None else np.where(axis.spare, _PINNED, 1.0)
     return Steady(
         rows=signals.rows,
         outputs=np.array([Goals._fields.index(output) for output in signals.outputs]),
@@ -85,7 +86,9 @@ def steady_states(name: str, axis: Axis, trim: Trim, problem: LinearProblem) -> 
         particular=np.ascontiguousarray(-size[:, None] * np.linalg.pinv(scaled)),
         free=np.ascontiguousarray(size[:, None] * np.linalg.svd(scaled)[2][m:].T),
         sums=sums,
-        weights=np.concatenate([np.zeros(m), 1 / size[m:] ** 2, [slack[output] ** -2 for output in signals.outputs]]),
+        weights=np.concatenate(
+            [np.zeros(m), reluctance / size[m:] ** 2, [slack[output] ** -2 for output in signals.outputs]]
+        ),
         low=REACH * low,
         high=REACH * high,
         lift=lift,
