@@ -267,7 +267,7 @@ def scaled_tuning(pace: Pace) -> Tuning:
             (quick**-1.5, "roll_rate_walk rate_walk"),
         ),
         weather=scaled(t.weather, (frames, "most_frames noise_frames")),
-        screening=scaled(t.screening, (frames / quick, "repeats_to_freeze frames_to_readmit")),
+        screening=scaled(t.screening, (frames, "repeats_to_freeze frames_to_readmit")),
         alarms=scaled(t.alarms, (frames, "kept_frames"), (1 / frames, "leak")),
         surprises=scaled(t.surprises, (frames, "longest_gap")),
         selecting=scaled(t.selecting, (quick, "dwell")),
