@@ -58,4 +58,5 @@ def _show_signals(described: Mapping[str, Any]) -> None:
         rows = [[name, *map(percent, [*each, sum(each)])] for name, each in parts.items()]
         print_table(("limit", *shares, "together"), rows, "\nShare of each limit that each source takes")
     if deviations := described.get("deviations"):
-        print_table(("signal", "deviation (SI)"), deviations.items(), "\nDeviations under the noise")
+        sizes = ([name, *in_degrees(extent.get(name, {}).get("unit", "SI"), size)] for name, size in deviations.items())
+        print_table(("signal", "unit", "deviation"), sizes, "\nDeviations under the noise")

@@ -12,6 +12,7 @@ from intervalq.cli.results import ResultFiles
 from intervalq.models.errors import InputError
 
 if TYPE_CHECKING:
+    from intervalq.simulation.campaign.calibration import Calibration
     from intervalq.simulation.campaign.statistics import Campaign
     from intervalq.simulation.flight import Flight
 
@@ -232,6 +233,19 @@ def _show_flights(flights: list["Flight"], json: bool) -> None:
             say(f"{event.time:8.1f} s  {event.message}")
 
 
+def calibration_in_words(found: "Calibration") -> str:
+    """Whether the claimed risks were true, and on what evidence."""
+    if not found.minutes:
+        return "No step was certified, so there was no claim to test."
+    beyond = ", ".join(f"{tail.signal} at {tail.level}" for tail in found.tails if not tail.holds)
+    return (
+        f"The calibration {'holds' if found.holds else 'FAILS'} over {found.certified_hours:.3g} certified hours. "
+        f"A limit was touched in {found.touched} of {found.minutes} minutes, for a summed risk of "
+        f"{found.summed_risk:.2g}. "
+        + (f"These passed so many deviations too often: {beyond}." if beyond else "No signal's tail is too heavy.")
+    )
+
+
 def show_campaign(result: "Campaign") -> None:
     """Print a campaign's tables."""
     tables = {variant: result.statistics(variant) for variant in result.variants}
@@ -244,6 +258,7 @@ def show_campaign(result: "Campaign") -> None:
         for key in tables[result.variants[0]]
     ]
     print_table(["", *tables], rows, f"{len(result.runs)} runs on {result.runs[0].plant}, with 95 % intervals")
+    say(f"\n{calibration_in_words(result.calibration(result.variants[0]))}")
     ends = ("Not in the box", result.missed_landings()) if result.plan.land else ("Losses", result.losses())
     for title, found in ("By failure", result.by_failure(result.variants[0])), ends:
         if found:

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from intervalq.cli.margins import LOOP_HEADINGS, worst_cells
-from intervalq.cli.output import in_degrees, percent, print_table, say
+from intervalq.cli.output import at_least, in_degrees, percent, print_table, say
 from intervalq.controllers.base import Standing
-from intervalq.controllers.database.coverage import NO_CONTROLLER, NO_TRIM, axis_controllers, coverage_map
+from intervalq.controllers.database.coverage import ANGLES, NO_CONTROLLER, NO_TRIM, axis_controllers
 from intervalq.controllers.database.loops import lacking, stored_loops
+from intervalq.models.design.bank import choose_bank
 
 if TYPE_CHECKING:
     from intervalq.controllers.database import Database
@@ -22,6 +23,11 @@ _MARKS: dict[str, str] = {
     NO_CONTROLLER: "!",
 }
 _QUALITIES = {"coverage": "coverage *", "set_share": "set size *", "mean_width": "mean width *"}
+REACH_HEADINGS = ("gusts (m/s)", *(f"{name} (deg{'/s' * (name in 'pqr')})" for name in ANGLES))
+REACH_LEGEND = (
+    "Gusts are the deviation of the strongest turbulence that it is certified in. "
+    "Each angle and rate is how far its set reaches from the set point, on the narrower side."
+)
 POINT_HEADINGS = {
     "altitude_m": "altitude (m)",
     "equivalent_airspeed_mps": "EAS (m/s)",
@@ -64,9 +70,9 @@ def show_database(database: "Database", every: bool = False) -> None:
 
 
 def _show_map(database: "Database") -> None:
-    points, grid = database.points, coverage_map(database.scenarios, database.standings)
-    certified = Counter(point for row in grid.values() for point, word in row.items() if word == Standing.CERTIFIED)
-    sizes = Counter(point for row in grid.values() for point in row)
+    points, rated = database.points, database.rated_scenarios
+    certified = Counter(row["bank"] for row in rated if row["standing"] == Standing.CERTIFIED)
+    sizes = Counter(row["bank"] for row in rated)
     print_table(
         ("", "operating point", *POINT_HEADINGS.values(), "certified"),
         (
@@ -75,11 +81,36 @@ def _show_map(database: "Database") -> None:
         ),
     )
     say()
+    marks: dict[str, dict[str, str]] = {row["name"]: {} for row in rated}
+    for row in rated:
+        gusts = row["strongest_turbulence_mps"]
+        mark = _MARKS.get(row["standing"], row["standing"])
+        marks[row["name"]][row["bank"]] = mark if gusts is None else f"{mark} {at_least(gusts, 1)}"
     print_table(
         ("scenario", *map(str, range(1, len(points) + 1))),
-        ((name, *(_MARKS.get(row[at], row[at]) if at in row else "" for at in points)) for name, row in grid.items()),
+        ((name, *(row.get(point, "") for point in points)) for name, row in marks.items()),
     )
-    say("\nThe weaker of its two axes: " + ", ".join(f"{mark} {word}" for word, mark in _MARKS.items()) + ".\n")
+    say("\nThe weaker of its two axes: " + ", ".join(f"{mark} {word}" for word, mark in _MARKS.items()) + ".")
+    say("A number is the deviation of the strongest turbulence that it is certified in, in m/s.\n")
+
+
+def show_scenarios(database: "Database", condition: str | None) -> None:
+    """The scenarios of one operating point, by default the first, with how much turbulence and motion each takes."""
+    if condition is not None and condition not in database.banks:
+        choose_bank(database.banks, condition)  # It says which there are.
+    point = condition or next(iter(database.banks), None)
+    rows = [row for row in database.rated_scenarios if row["bank"] == point and row["extent_deg"]]
+    if rows:
+        cells = ([row["name"], row["standing"], *reach_cells(row)] for row in rows)
+        print_table(("scenario", "standing", *REACH_HEADINGS), cells, f"\nEach scenario at {point}")
+        say(f"\n{REACH_LEGEND}" + " `inspect --condition POINT` shows another point." * (len(database.banks) > 1))
+
+
+def reach_cells(scenario: Mapping[str, Any]) -> list[str]:
+    """The cells under `REACH_HEADINGS`, for one of `Database.rated_scenarios`."""
+    extents = (scenario["extent_deg"].get(name) for name in ANGLES)
+    sizes = (ends and min(-ends["min"], ends["max"]) for ends in extents)
+    return [at_least(scenario["strongest_turbulence_mps"], 2), *(at_least(size, 1) for size in sizes)]
 
 
 def show_warnings(database: "Database") -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from intervalq.cli import options
-from intervalq.cli.output import Numeral, percent, print_json, print_table, say
+from intervalq.cli.output import at_least, percent, print_json, print_table, say
 
 if TYPE_CHECKING:
     from intervalq.controllers.database.loops import LoopRow
@@ -64,16 +64,11 @@ def in_words(required: "RequiredMargins") -> str:
     )
 
 
-def margin_cell(value: float, decimals: int) -> Numeral:
-    """A margin, rounded down so that one which falls short never reads as enough."""
-    return Numeral(f"{math.floor(value * 10**decimals) / 10**decimals:.{decimals}f}" if value < math.inf else "inf")
-
-
 def loop_cells(row: "LoopRow") -> list[str]:
     """The cells under `LOOP_HEADINGS`."""
     measures = (row.gain_up_db, 1), (row.gain_down_db, 1), (row.phase_deg, 1), (row.delay_s, 3), (row.disk, 2)
     lacks = ", ".join(row.lacks) if row.disk else "stability"
-    return [row.actuator, row.law, row.loop, *(margin_cell(*each) for each in measures), lacks]
+    return [row.actuator, row.law, row.loop, *(at_least(*each) for each in measures), lacks]
 
 
 def worst_cells(short: "Mapping[str, Sequence[LoopRow]]") -> list[list[str]]:

@@ -89,6 +89,14 @@ def percent(share: float | None) -> str:
     return Numeral(f"{100 * share:.{decimals}f} %")
 
 
+def at_least(value: float | None, decimals: int) -> Numeral:
+    """A margin or a size, rounded down so that one which falls short never reads as enough."""
+    if value is None or not math.isfinite(value):
+        return Numeral(cell(value))
+    decimals = decimals if value < 100 else 0
+    return Numeral(f"{math.floor(value * 10**decimals) / 10**decimals:,.{decimals}f}")
+
+
 def in_degrees(unit: str, *values: float) -> tuple[Any, ...]:
     """A unit and values in it, with radians turned to degrees."""
     return ("deg" + unit[3:], *map(math.degrees, values)) if unit.startswith("rad") else (unit, *values)

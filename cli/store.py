@@ -16,6 +16,7 @@ def inspect(
     path: options.DatabasePath,
     controller: ControllerName = None,
     every: Annotated[bool, Option("--all", help="List every controller, also those that the map stands for.")] = False,
+    condition: Annotated[str | None, Option(metavar="NAME", help="The point whose scenarios to list.")] = None,
     json: options.Json = False,
 ) -> None:
     """Show which failures are covered where, and a database's controllers, or all about one controller."""
@@ -27,7 +28,9 @@ def inspect(
     if json:
         print_json(database.summary() if name is None else database.describe(name))
     elif name is None:
-        listing.show_database(database, every)
+        if condition is None:
+            listing.show_database(database, every)
+        listing.show_scenarios(database, condition)
         listing.show_warnings(database)
     else:
         describe.show_controller(database.describe(name))

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from intervalq.cli.listing import POINT_HEADINGS
-from intervalq.cli.margins import margin_cell
-from intervalq.cli.output import cell, in_degrees, percent
+from intervalq.cli.output import at_least, cell, in_degrees, percent
 from intervalq.controllers.database import Database
 from intervalq.controllers.database.entries import problem_of
 from intervalq.controllers.database.loops import LoopRow
@@ -86,7 +85,7 @@ def _least(rows: Sequence[LoopRow]) -> Iterator[tuple[str, str]]:
     for actuator in dict.fromkeys(row.actuator for row in rows):
         for field, (heading, decimals) in _MARGINS.items():
             least = min(getattr(row, field) for row in rows if row.actuator == actuator)
-            yield f"{actuator}: {heading}", margin_cell(least, decimals)
+            yield f"{actuator}: {heading}", at_least(least, decimals)
 
 
 def _side_by_side(title: str, note: str, columns: Mapping[str, Mapping[str, Any]]) -> Sheet:

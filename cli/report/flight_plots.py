@@ -9,21 +9,29 @@ from matplotlib.figure import Figure
 
 from intervalq.cli.report.plots import BLUE, GREEN, GREY, ORANGE, RED, label
 from intervalq.models.arrays import Floats
+from intervalq.models.problem import RISK
 from intervalq.onboard.events import Kind
 
 if TYPE_CHECKING:
     from intervalq.simulation.flight import Flight
 
 COLOURS = {"switching": BLUE, "no-switching": RED, "oracle": GREEN, "instant-oracle": "#7a4fb3"}
-MOTIONS = {"bank": "Bank (deg)", "pitch": "Pitch (deg)", "beta": "Sideslip (deg)", "altitude": "Altitude (m)"}
+MOTIONS = {
+    "bank": "Bank (deg)",
+    "pitch": "Pitch (deg)",
+    "beta": "Sideslip (deg)",
+    "heading": "Heading (deg)",
+    "altitude": "Altitude (m)",
+}
+LEAST_RISK = 1e-10
 BAND_POINTS = 600  # A filled band is not simplified as a line is, so a long flight's is thinned to so many.
 
 
 def draw_flights(figure: Figure, flights: "Sequence[Flight]") -> None:
     """Flights of the same trial, on shared axes."""
-    figure.set_size_inches(12, 7.6)
+    figure.set_size_inches(12, 9.2)
     figure.set_layout_engine("constrained")
-    left, right = figure.subplots(4, 2, sharex=True).T
+    left, right = figure.subplots(5, 2, sharex=True).T
     longest = max(flights, key=lambda flight: (flight.time[-1], flight.variant == "switching"))
     if not longest.trial.start:  # On the way to a runway, guidance chooses the bank.
         left[0].plot(longest.time, np.degrees(longest.wanted_bank), color=GREY, linestyle="--", label="commanded bank")
@@ -36,6 +44,7 @@ def draw_flights(figure: Figure, flights: "Sequence[Flight]") -> None:
     draw_choices(right[2], flights, lambda flight: [flight.bank.scenarios[index].name for index in flight.selections])
     right[2].set_title("Selected controller")
     _draw_events(right[3], flights)
+    _draw_risks(right[4], flights)
     for axes in (*left, *right):
         mark_failure(axes, longest)
     for axes in left[-1], right[-1]:
@@ -102,6 +111,15 @@ def _draw_estimates(panels: Sequence[Axes], flight: "Flight") -> None:
 def _thinned(time: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats, Floats]:
     starts = np.arange(0, len(time), 1 + len(time) // BAND_POINTS)
     return time[starts], np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts)
+
+
+def _draw_risks(axes: Axes, flights: "Sequence[Flight]") -> None:
+    for flight in flights:
+        axes.plot(flight.time, flight.risks.clip(LEAST_RISK), color=colour_of(flight.variant), linewidth=1)
+    axes.axhline(RISK, color=GREY, linestyle="--", linewidth=1)
+    axes.set(yscale="log", ylim=(LEAST_RISK / 3, 3), title="Risk of touching a limit in the next minute")
+    axes.set_yticks([LEAST_RISK, RISK, 1], [f"≤ {LEAST_RISK:.0e}", f"certified ≤ {RISK:.0e}", "no claim"])
+    axes.minorticks_off()
 
 
 def _draw_events(axes: Axes, flights: "Sequence[Flight]") -> None:

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 from jinja2 import Environment, StrictUndefined
 
-from intervalq.cli import margins
-from intervalq.cli.listing import POINT_HEADINGS
+from intervalq.cli import listing, margins
+from intervalq.cli.flight import calibration_in_words
 from intervalq.cli.output import cell, is_number, percent
 from intervalq.cli.report import verdict
 from intervalq.cli.report.tables import Row, scenario_rows
@@ -49,7 +49,7 @@ def write_report(
     `controllers` names those to plot. By default they are the first four, starting with those the flights ended on.
     """
     # matplotlib is slow to load, and `export` does not need it.
-    from intervalq.cli.report import aircraft, flight_plots, landing_plots, limit_plots, plots
+    from intervalq.cli.report import aircraft, calibration_plot, flight_plots, landing_plots, limit_plots, plots
     from intervalq.simulation.acceptance import acceptance
 
     check_report(path := Path(path))
@@ -70,11 +70,14 @@ def write_report(
     banks = {} if faults else dict(database.banks)
     accepted = acceptance(database) if banks else None
     loops = {name: bank_loops(database, bank) for name, bank in banks.items()}
+    calibrations = [result.calibration(result.variants[0]) for result in campaigns]
     findings = [
         *([verdict.acceptance_finding(accepted)] if accepted else []),
         verdict.certificate_finding(faults, standings, accepted is None or accepted.passed),
         verdict.coverage_finding(grid, standings, len(database.gaps)),
         *verdict.margin_findings(database, loops),
+        *map(verdict.campaign_finding, campaigns),
+        *map(verdict.calibration_finding, calibrations),
     ]
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.filters |= {"cell": cell, "percent": percent, "interval": _interval, "heading": _heading}
@@ -102,7 +105,10 @@ def write_report(
         lacking=margins.worst_cells(lacking(loops)),
         conditions=conditions,
         points={name: operating_point(bank) for name, bank in database.banks.items()},
-        point_headings=POINT_HEADINGS,
+        point_headings=listing.POINT_HEADINGS,
+        reach_headings=listing.REACH_HEADINGS,
+        reach_legend=listing.REACH_LEGEND,
+        reach={(row["bank"], row["name"]): listing.reach_cells(row) for row in database.rated_scenarios if not faults},
         grid=grid,
         box=BOX,
         others=[name for name in (*described, *database.untrained) if name not in flown],
@@ -121,8 +127,10 @@ def write_report(
                 result,
                 {name: result.statistics(name) for name in result.variants},
                 result.plan.land and plots.picture(landing_plots.draw_scatter, result),
+                calibration_in_words(calibration),
+                calibration.tails and plots.picture(calibration_plot.draw_calibration, calibration),
             )
-            for result in campaigns
+            for result, calibration in zip(campaigns, calibrations, strict=True)
         ],
     )
     with replacing(path) as stream:

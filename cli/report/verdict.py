@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple
 
+from intervalq.cli.flight import calibration_in_words
 from intervalq.cli.margins import in_words
 from intervalq.controllers.base import Standing
 from intervalq.controllers.database import Database
@@ -14,6 +15,8 @@ from intervalq.models.failures import HEALTHY
 
 if TYPE_CHECKING:
     from intervalq.simulation.acceptance import Acceptance
+    from intervalq.simulation.campaign.calibration import Calibration
+    from intervalq.simulation.campaign.statistics import Campaign
 
 
 class Grade(StrEnum):
@@ -74,6 +77,18 @@ def coverage_finding(grid: Mapping[str, Mapping[str, str]], standings: Mapping[s
     text = f"{certified} of {counts.total() - hopeless} {'scenarios that trim' if grid else 'problems'} are certified."
     text += f" Another {hopeless} have no trim." if hopeless else ""
     return Finding("Coverage", Grade.PASSED if certified == counts.total() else Grade.PARTLY, text, "coverage")
+
+
+def campaign_finding(campaign: "Campaign") -> Finding:
+    variant = campaign.variants[0]
+    lost = sum(bool(run.scores[variant].loss) for run in campaign.runs)
+    text = f"With {variant}, the aircraft is lost in {lost} of {len(campaign.runs)} simulated runs."
+    return Finding("Campaign", Grade.PARTLY if lost else Grade.PASSED, text, "campaigns")
+
+
+def calibration_finding(found: "Calibration") -> Finding:
+    grade = Grade.FAILED if not found.holds else Grade.PASSED if found.minutes else Grade.PARTLY
+    return Finding("Calibration", grade, calibration_in_words(found), "campaigns")
 
 
 def margin_findings(database: Database, loops: Mapping[str, Mapping[str, Sequence[LoopRow]]]) -> Iterator[Finding]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
 from intervalq.controllers.base import Controller
 from intervalq.controllers.database import hdf5, verification
-from intervalq.controllers.database.coverage import scenario_standing
+from intervalq.controllers.database.coverage import scenario_reach, scenario_standing
 from intervalq.controllers.database.entries import ADVISORY, KINDS, DatabaseFile, Entry, Section, StoredKind
 from intervalq.controllers.database.verification import Verdict
 from intervalq.controllers.database.writer import new_database
@@ -78,6 +78,15 @@ class Database:
         ]
 
     @property
+    def rated_scenarios(self) -> list[dict[str, Any]]:
+        """The `scenarios`, each with its `standing`, its `strongest_turbulence_mps` and its sets' `extent_deg`."""
+        standings, summaries = self.standings, {name: each.summary for name, each in self.controllers.entries.items()}
+        return [
+            row | {"standing": scenario_standing(row, standings)} | scenario_reach(row, summaries)
+            for row in self.scenarios
+        ]
+
+    @property
     def points(self) -> dict[str, dict[str, Any]]:
         """Each bank's operating point, by name. It is empty for a bank that was stored before the index held it."""
         return {name: entry.summary.get("point", {}) for name, entry in self.banks.entries.items()}
@@ -132,11 +141,10 @@ class Database:
 
     def summary(self) -> dict[str, Any]:
         """What `intervalq inspect` shows. It comes from the index, and loads no controller."""
-        standings = self.standings
         return {
             "controllers": [self.describe(name) for name in self.controllers],
             "failures": self.failures,
-            "scenarios": [row | {"standing": scenario_standing(row, standings)} for row in self.scenarios],
+            "scenarios": self.rated_scenarios,
             "gaps": self.gaps,
             "points": self.points,
         }

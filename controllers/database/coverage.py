@@ -1,5 +1,6 @@
 """Which failures are covered where, from the index alone."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -7,6 +8,7 @@ from intervalq.controllers.base import Standing
 from intervalq.models.design.bank import AXES
 
 NO_CONTROLLER, NO_TRIM = "no controller", "no trim"
+ANGLES = ("alpha", "pitch", "beta", "bank", "q", "p", "r")
 _STRONGEST_FIRST: list[str] = [*Standing]
 
 
@@ -19,6 +21,24 @@ def scenario_standing(scenario: Mapping[str, Any], standings: Mapping[str, str])
         return NO_TRIM if NO_TRIM in scenario["reason"] else NO_CONTROLLER
     found = [standings.get(scenario["controllers"].get(axis), NO_CONTROLLER) for axis in AXES]
     return max(found, key=lambda word: [*_STRONGEST_FIRST, word].index(word))
+
+
+def scenario_reach(scenario: Mapping[str, Any], summaries: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+    """The strongest turbulence that a scenario is certified in, and the least and most of each angle in its sets.
+
+    Rates are in degrees a second. What the controllers' `summaries` do not say is None, or is left out.
+    """
+    axes = [summaries.get(scenario["controllers"].get(axis), {}) for axis in AXES]
+    gusts: list[Any] = [summary.get("strongest_turbulence_mps") for summary in axes]
+    return {
+        "strongest_turbulence_mps": None if None in gusts else min(gusts),
+        "extent_deg": {
+            name: {end: math.degrees(ends[end]) for end in ("min", "max")}
+            for summary in axes
+            for name, ends in summary.get("extent", {}).items()
+            if name in ANGLES
+        },
+    }
 
 
 def coverage_map(scenarios: Iterable[Mapping[str, Any]], standings: Mapping[str, str]) -> dict[str, dict[str, str]]:

@@ -119,7 +119,7 @@ def test_flights_of_one_trial_share_a_figure_and_campaigns_have_tables(flown, tm
     page = Page(tmp_path / "report.html")
     flights, limits, _ = page.figures
     assert all(text in limits for text in ("True airspeed", "Load factor", "Command to rudder", "Its rate", "limit"))
-    assert all(text in flights for text in ("no-switching", "Selected controller", "Warnings", "estimate"))
+    assert all(text in flights for text in ("no-switching", "Selected controller", "Warnings", "estimate", "Risk"))
     assert "2 simulated runs" in page.text
     assert "0.0 to 84.2" in page.text  # Clopper and Pearson's interval for none of two: 1 - sqrt(0.025).
 
@@ -188,7 +188,7 @@ def test_a_landing_campaign_lists_its_misses_and_exports_add_columns_at_the_end(
     page = Page(tmp_path / "report.html")
     missed = page.text.partition("Not in the box")[2].partition("By failure")[0]
     assert [str(run.seed) in missed for run in runs] == [False, True, True]
-    assert all(text in page.figures[3] for text in ("2 of 3 runs touched down", "off the scale"))
+    assert all(text in page.figures[-2] for text in ("2 of 3 runs touched down", "off the scale"))
     assert (held.message in page.text, "limit" in page.figures[1]) == (True, True)
 
     export(tmp_path / "results.h5", database, [lost, landed], [campaign])
