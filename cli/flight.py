@@ -140,7 +140,8 @@ def campaign(
     failure: Annotated[list[str] | None, Option(metavar="NAME", help="Draw only from these failures.")] = None,
     condition: Annotated[list[str] | None, Option(metavar="NAME", help="Draw only from these conditions.")] = None,
     variant: Annotated[
-        list[str] | None, Option(metavar="NAME", help="switching, no-switching, oracle, instant-oracle or mmae.")
+        list[str] | None,
+        Option(metavar="NAME", help="switching, no-switching, oracle, instant-oracle, mmae, lqr-bank or indi."),
     ] = None,
     seconds: Seconds = 60.0,
     turbulence: Turbulence = None,
@@ -151,6 +152,8 @@ def campaign(
     headwind: Headwind = None,
     crosswind: Crosswind = None,
     leave_out: Annotated[bool, Option("--leave-out", help="Keep each run's failure out of the bank.")] = False,
+    upset: Annotated[bool, Option("--upset", help="Fail in a turn, and hold wrong inputs for 4 s.")] = False,
+    second_failure: Annotated[bool, Option("--second-failure", help="Add another failure 20 s later.")] = False,
     on_condition: Annotated[
         bool, Option("--on-condition", help="Start at the condition itself, with no drawn mass, latency or wind.")
     ] = False,
@@ -165,7 +168,7 @@ def campaign(
     wait: options.Wait = None,
     json: options.Json = False,
 ) -> None:
-    """Fly seeded Monte Carlo failures, and compare switching with no switching, an oracle and a rival selector."""
+    """Fly seeded Monte Carlo failures, and compare switching with no switching, an oracle and the rivals."""
     from intervalq.controllers.database import Database
     from intervalq.simulation import campaign as campaigns
     from intervalq.simulation.campaign.plan import Plan
@@ -179,6 +182,8 @@ def campaign(
         seconds=seconds,
         spread=not on_condition,
         leave_out=leave_out,
+        upset=upset,
+        second_failure=second_failure,
         land=land,
         mass=mass,
         latency=latency,

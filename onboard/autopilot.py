@@ -21,7 +21,7 @@ from intervalq.onboard.events import Event
 from intervalq.onboard.guidance.plan import ApproachPlan
 from intervalq.onboard.guidance.profile import rehearse_flare
 from intervalq.onboard.guidance.situation import Orders
-from intervalq.onboard.laws import ControlLaw, Laws
+from intervalq.onboard.laws import ControlLaw, Laws, Substitute
 from intervalq.onboard.observer import Observer
 from intervalq.onboard.scheduler import Points
 from intervalq.onboard.status import Status, gravest
@@ -104,6 +104,7 @@ class Autopilot:
         self.bank, self._ruled_out = self._choices[0], tuple(without)
         self._flight: Engagement | None = None
         self._held: str | None = None
+        self._substitute: Substitute | None = None
         self._time: float | None = None
 
     def hold(self, scenario: str | None) -> None:
@@ -114,6 +115,16 @@ class Autopilot:
         self._held = scenario
         if self._flight:
             self.observer.selector.held = None if scenario is None else self.bank.names.index(scenario)
+
+    def substitute(self, law: Substitute) -> None:
+        """Before a flight's first step: fly this in place of every stored policy, under the same selector."""
+        self._substitute = law
+
+    @property
+    def commands(self) -> tuple[float, float, float]:
+        """The bank, the path and the equivalent airspeed, as far as they have been taken up."""
+        guidance = self._engaged.guidance
+        return guidance.bank_angle, guidance.path, guidance.airspeed
 
     @property
     def scenario(self) -> Scenario:
@@ -251,7 +262,9 @@ class Autopilot:
 
         self.bank = bank = min((each for each in self._choices if self._held in (None, *each.names)), key=away)
         action, ready = np.array(bank.trim.commands) if self._start is None else self._start, self._ready[bank.name]
-        self._flight = flight = Engagement(ready, ready.points.banks.index(bank), self._tuning, first, action)
+        self._flight = flight = Engagement(
+            ready, ready.points.banks.index(bank), self._tuning, first, action, self._substitute
+        )
         flight.observer.selector.rule_out(self._ruled_out)
         self.hold(self._held)
         return flight

@@ -1,5 +1,6 @@
 """Fly one axis with one stored controller: set point, probe, the tube or else a best effort, and the monitor."""
 
+from collections.abc import Callable
 from itertools import compress
 from typing import NamedTuple
 
@@ -45,6 +46,8 @@ class AxisPilot:
         How far guidance leans the set point's state and action out of steady flight, while it trades speed for path.
     risk, tube
         The latest step's bound on the chance of touching a limit, and what it claimed of each signal.
+    substitute
+        A law on the state that flies in the policy's place, with no claim.
     strayed, inverted
         Whether the monitor's residual test, and its inversion test, fired at the latest step.
     """
@@ -56,6 +59,7 @@ class AxisPilot:
         axis, problem, self._steering = scenario.axes[name], controller.problem, tuning.steering
         self.motions, self._outputs = AXES[name]
         self.policy, self.linear_law = Policy(controller), controller.quadratic.K
+        self.substitute: Callable[[Floats], Floats] | None = None
         self.by_thrust = not (axis.orders == 1).any()
         self.by_gust = acceleration_matrix(axis, problem) @ axis.G
         self._names = [problem.states.names[slot] for slot in axis.slots[:-1]]
@@ -140,13 +144,13 @@ class AxisPilot:
         self.strayed, self.inverted = self._monitor.step(
             c, belief.x, belief.corrections, self.state, max(conditions.rougher, 1.0)
         )
-        if self.strayed or self.inverted:
+        if self.strayed or self.inverted or self.substitute:
             conditions = conditions._replace(trusted=False)
         if flying := tube.prepare(self.tube, c, belief, conditions, s):
             policy.follow(self._wanted)
             flying = tube.fly(self.tube, c, policy.pair, s, self._action)
         lean, n = goals.trade * self.lean, len(self.state)
-        action = self._action if flying else policy.plan(self.state - lean[:n]) + lean[n:]
+        action = self._action if flying else (self.substitute or policy.plan)(self.state - lean[:n]) + lean[n:]
         if self._split is not None and not flying:
             action[-1] = self._stretched(action[-1], *self._split)
         course.add_commands(c, wiring, steady.patterns, action, commands)

@@ -25,7 +25,7 @@ from intervalq.onboard.evidence import Evidence
 from intervalq.onboard.guidance import Guidance
 from intervalq.onboard.guidance.plan import ApproachPlan, plan_approach
 from intervalq.onboard.guidance.situation import Orders, Situation, within
-from intervalq.onboard.laws import ControlLaw, Laws
+from intervalq.onboard.laws import ControlLaw, Laws, Substitute
 from intervalq.onboard.observer import Observer
 from intervalq.onboard.probe import Probe, finish, new_probe
 from intervalq.onboard.scheduler import Points, Scheduler
@@ -58,9 +58,15 @@ class Readings(NamedTuple):
 
 
 class Engagement:
-    """Starts from its `first` readings near one `point` of a schedule, with the effectors at `action`."""
+    """Starts from its `first` readings near one `point` of a schedule, with the effectors at `action`.
 
-    def __init__(self, ready: Ready, point: int, tuning: Tuning, first: Readings, action: Floats) -> None:
+    A `substitute` flies in place of the stored policies.
+    """
+
+    def __init__(
+        self, ready: Ready, point: int, tuning: Tuning, first: Readings, action: Floats, substitute: Substitute | None
+    ) -> None:
+        self._substitute = substitute
         self._ready, self._tuning, self.action, self._readings = ready, tuning, action, first
         self.bank, self.scheduler = ready.points.banks[point], Scheduler(ready.points, point, tuning.scheduling)
         levers = Setting(self.bank.airframe.flap_angle, float(self.bank.airframe.gear_down))
@@ -219,7 +225,7 @@ class Engagement:
         self.law: ControlLaw = self._ready.laws[self.scheduler.point][self.selected]
         self._usual_airspeed = float(trim[af.SPEED] / true_per_equivalent(trim[af.ALTITUDE]))
         self._least_airspeed = self.scheduler.least_airspeed(self.selected)
-        self.law.engage()
+        self.law.engage(self._substitute)
 
     def _follow_schedule(self) -> None:
         """The selector picks the failure and the scheduler the point, and neither resets the other."""

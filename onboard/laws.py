@@ -1,5 +1,6 @@
 """Each scenario's controllers, checked against their bank and made ready to fly."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,6 +23,9 @@ from intervalq.models.failures import damage
 from intervalq.onboard.axis import AxisPilot, Shared
 from intervalq.onboard.datum import Datum
 from intervalq.onboard.stall import StallPilot
+
+Substitute = Callable[[LinearController], Callable[[Floats], Floats]]
+"""Makes a law on the state, to fly in place of a controller's policy."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +55,12 @@ class ControlLaw:
     borrowed: bool = False
     refused: str = ""
 
-    def engage(self) -> None:
+    def engage(self, substitute: Substitute | None = None) -> None:
         """Take over from another law at the next step."""
         self.datum.engage()
         for pilot in self.pilots.values():
             pilot.engage()
+            pilot.substitute = substitute and substitute(pilot.policy.controller)
         if self.stall:
             self.stall.active = False
 

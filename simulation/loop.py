@@ -20,10 +20,12 @@ from intervalq.simulation.loss import GROUND_CONTACT, UNRECOVERED, Judge, overlo
 from intervalq.simulation.nearest import right_models
 from intervalq.simulation.plant import TRUTH, PlantMaker, TablePlant
 from intervalq.simulation.plant.model_plant import model_plants, shipped_plant
-from intervalq.simulation.rivals.variants import VARIANTS, check_variant
+from intervalq.simulation.rivals.controller import steer
+from intervalq.simulation.rivals.variants import Variant, take_up, variant_name
 from intervalq.simulation.sensors import Sensors
 from intervalq.simulation.touchdown import SURVIVABLE, touchdown_between
 from intervalq.simulation.trial import SECONDS_AFTER_FAILURE, Strike, Trial, find_failure, landing, turns
+from intervalq.simulation.upset import Upset
 
 _STATUS_NUMBERS = {status: number for number, status in enumerate(STATUSES)}
 
@@ -49,9 +51,9 @@ class _Recorder:
         self.choices, self.conditions = np.zeros((frames, 3), dtype=np.int64), bank.schedule or (bank.name,)
         self.risks, self.touched = np.ones(frames), np.zeros(frames, bool)
 
-    def write(self, frame: int, autopilot: Autopilot, command: Command) -> None:
+    def write(self, frame: int, autopilot: Autopilot, command: Command, action: Floats) -> None:
         observer, kept = autopilot.observer, self.estimates.shape[1]
-        self.commands[frame], point = command.action, self.conditions.index(command.condition)
+        self.commands[frame], point = action, self.conditions.index(command.condition)
         self.choices[frame] = observer.selector.selected, _STATUS_NUMBERS[command.status], point
         self.estimates[frame], self.variances[frame] = observer.filter.x[:kept], observer.filter.P.diagonal()[:kept]
 
@@ -67,7 +69,7 @@ def _wanted_banks(trial: Trial, time: Floats, roll_rate: float) -> Floats:
 def fly(
     autopilot: Autopilot,
     trial: Trial,
-    variant: str = "switching",
+    variant: Variant = "switching",
     plant: str | PlantMaker | None = None,
     watch: Callable[[float, Command], None] | None = None,
 ) -> Flight:
@@ -81,15 +83,15 @@ def fly(
     aircraft = plant_maker(plant)(bank, trial, frames)
     sensors, log = Sensors(bank.assumptions, trial, frames), _Recorder(bank, frames)
     judge = Judge(dt, bank.assumptions.loss)
-    supervise = VARIANTS[check_variant(variant)](autopilot, trial, aircraft.airframe)
+    supervise, rival = take_up(variant, autopilot, trial, aircraft.airframe)
     autopilot.reset(aircraft.commands, without=trial.left_out, condition=trial.condition)
 
     time = np.arange(frames, dtype=np.float64) * dt
     wanted = _wanted_banks(trial, time, bank.assumptions.command_rates[-1])
     arrives = np.append(True, trial.random("missed").uniform(size=frames - 1) >= trial.missed)
     events: list[Event] = []
-    claims = Claims(trial, time)
-    frame, loss, runway = 0, "", 0.0 if trial.start else None
+    claims, upset, action = Claims(trial, time), Upset(bank.airframe, trial), aircraft.commands
+    frame, loss, ours, runway = 0, "", action, 0.0 if trial.start else None
     for frame, (now, bank_angle, arrived) in enumerate(
         zip(time.tolist(), wanted.tolist(), arrives.tolist(), strict=True)
     ):
@@ -103,10 +105,15 @@ def fly(
                 airspeed=trial.airspeed,
                 altitude=trial.altitude,
                 runway=runway,
+                applied=None if action is ours else action,
                 time=now,
                 flaps=flaps,
                 gear=gear,
                 position=sensors.position(frame) if trial.start else None,
+            )
+            ours = command.action
+            action = upset.hold(
+                now, action, steer(rival, autopilot, now, log.measurements[frame], action) if rival else ours
             )
             events += command.events
             log.risks[frame] = command.risk
@@ -114,11 +121,11 @@ def fly(
             log.touched[frame] |= overloaded(log.truth[frame], bank.assumptions.load_limits)
             if watch:
                 watch(now, command)
-        log.write(frame, autopilot, command)
+        log.write(frame, autopilot, command, action)
         log.limits[frame] = limits = aircraft.limits()
         if loss := judge.verdict(log.truth[frame], *limits):
             break
-        aircraft.step(command.action, now, Setting(command.flaps, command.gear))
+        aircraft.step(action, now, Setting(command.flaps, command.gear))
 
     touchdown = touchdown_between(*log.truth[frame - 1 : frame + 1]) if trial.start and loss == GROUND_CONTACT else None
     if touchdown:
@@ -131,7 +138,7 @@ def fly(
     return Flight(
         bank=bank,
         trial=trial,
-        variant=variant,
+        variant=variant_name(variant),
         plant=aircraft.name,
         time=time[flown],
         truth=log.truth[flown],

@@ -54,7 +54,8 @@ class Trial:
     The autopilot is not told the rest. `mass` and `latency` are the true ones, or None for the condition's. The fuel
     burns at `burn` of that mass in a second. The sensors have `noise` times their stated noise, and the share `missed`
     of the frames never reaches the autopilot. The winds are those at 20 ft, from ahead of the runway and from its
-    right. With a `start`, the flight lands, unless its `seconds` run out first.
+    right. With a `start`, the flight lands, unless its `seconds` run out first. For `upset` seconds from the first
+    failure, wrong inputs are held in place of the controller's.
     """
 
     condition: str
@@ -76,9 +77,10 @@ class Trial:
     headwind: float = 0.0
     crosswind: float = 0.0
     start: Start | None = None
+    upset: float = 0.0
 
     def __post_init__(self) -> None:
-        times = [self.seconds, *(strike.time for strike in self.strikes)]
+        times = [self.seconds, self.upset, *(strike.time for strike in self.strikes)]
         if not all(0 <= time <= MAX_SECONDS for time in times):
             raise InputError(f"A flight's times must be from 0 to {MAX_SECONDS:.0f} s. Change them.")
         if isinstance(self.gust_sigma, str):

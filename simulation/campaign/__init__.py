@@ -18,7 +18,7 @@ from intervalq.simulation.flight import Flight
 from intervalq.simulation.loop import fly, plant_maker
 from intervalq.simulation.plant import PlantMaker
 from intervalq.simulation.plant.turbulence import strengths
-from intervalq.simulation.rivals.variants import MMAE_START, VARIANTS, check_variant
+from intervalq.simulation.rivals.variants import MMAE_START, VARIANTS, Variant, variant_name
 from intervalq.simulation.trial import SECONDS_AFTER_FAILURE, Trial
 from intervalq.synthesis.cluster.connection import ClusterOptions, connect
 from intervalq.synthesis.cluster.pool import warm_once
@@ -32,7 +32,7 @@ class Runner:
 
     database: Database
     plan: Plan = field(default_factory=Plan)
-    variants: tuple[str, ...] = tuple(VARIANTS)
+    variants: tuple[Variant, ...] = VARIANTS
     plant: str | PlantMaker | None = None
     _idle: dict[tuple[str, ...], list[Autopilot]] = field(default_factory=dict)
 
@@ -92,7 +92,7 @@ def _runs(runner: Runner, seeds: range) -> list[Run]:
 
 def default_variants(plan: Plan) -> tuple[str, ...]:
     """Every variant, but for landings, which take many times as long, `switching` alone."""
-    return ("switching",) if plan.land else tuple(VARIANTS)
+    return ("switching",) if plan.land else VARIANTS
 
 
 def _needed(database: Database, plan: Plan) -> Database:
@@ -107,7 +107,7 @@ def campaign(
     *,
     seed: int = 0,
     plan: Plan | None = None,
-    variants: Sequence[str] | None = None,
+    variants: Sequence[Variant] | None = None,
     plant: str | PlantMaker | None = None,
     progress: bool = False,
     **cluster: Unpack[ClusterOptions],
@@ -119,8 +119,10 @@ def campaign(
     if not 1 <= runs <= MAX_RUNS:
         raise InputError(f"A campaign has from 1 to {MAX_RUNS:,} runs, not {runs}. Change the number.")
     plan = plan or Plan()
-    variants = variants or default_variants(plan)
-    runner = Runner(_needed(database, plan), plan, tuple(map(check_variant, dict.fromkeys(variants))), plant)
+    variants = tuple(dict.fromkeys(variants or default_variants(plan)))
+    if len(set(names := tuple(map(variant_name, variants)))) < len(names):
+        raise InputError(f"Two of the variants {', '.join(names)} have one name. Give your controller another `name`.")
+    runner = Runner(_needed(database, plan), plan, variants, plant)
     first = runner.plan.trial(database.banks, seed)
     plant_maker(plant)(database.banks[first.condition], first, 1)
     size = max(1, min(runs // 20, round(600 / len(runner.variants) / (plan.seconds + 1 + 600 * plan.land))))
@@ -133,7 +135,7 @@ def campaign(
                     f"The run with a seed from {outcome.item[0]} to {outcome.item[-1]} failed: {outcome.error}"
                 )
             done += outcome.value
-    return Campaign(runner.plan, runner.variants, tuple(sorted(done, key=lambda run: run.seed)))
+    return Campaign(runner.plan, names, tuple(sorted(done, key=lambda run: run.seed)))
 
 
 def replay_run(
@@ -141,7 +143,7 @@ def replay_run(
     seed: int,
     *,
     plan: Plan | None = None,
-    variants: Sequence[str] | None = None,
+    variants: Sequence[Variant] | None = None,
     plant: str | PlantMaker | None = None,
 ) -> list[Flight]:
     """The flights of the campaign's run that has this seed."""

@@ -40,7 +40,7 @@ def evidence(flight: Flight) -> str:
         steady = trim(damaged, *starting_point(bank, trial), bank.trim)
     except NoTrim as error:
         return f"no trim: {error}"
-    told = min(round((trial.failure_time + ORACLE_DELAY) / bank.dt), len(flight.time) - 1)
+    told = min(round((trial.failure_time + max(ORACLE_DELAY, trial.upset)) / bank.dt), len(flight.time) - 1)
     actuators = settled(damaged, flight.commands[0], bank.dt)
     for commands in flight.commands[:told]:
         drive(actuators, commands, bank.dt)

@@ -26,6 +26,8 @@ HEADWINDS, CROSSWIND = (-10 * KNOT, 25 * KNOT), 15 * KNOT  # FAA AC 20-57A.
 START_FACTOR, START_SHARE = 1.25, 0.92  # A flight starts between these multiples of its least and greatest airspeeds,
 START_GUSTS = 4.5  # and so many deviations of the gusts below the greatest.
 MODEL_ERROR = 0.05
+UPSET_BANK, UPSET_SECONDS = math.radians(25), 4.0
+SECOND_AFTER = 20.0
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,8 @@ class Plan:
     Every scenario of the `conditions` and `failures` (names or families) is equally likely; none means all. The
     turbulence is one of `gust_sigmas`, and the flight one of `turning`. With `spread`, a flight starts anywhere near
     its condition, with a drawn mass, latency and wind, unless those are given. With `leave_out`, the selector has no
-    model of the failure's family. With `land`, it goes on to a runway.
+    model of the failure's family. With `land`, it goes on to a runway. With `upset`, the failure strikes in a turn,
+    and wrong inputs follow it. With `second_failure`, one of another family strikes later.
     """
 
     conditions: tuple[str, ...] = ()
@@ -50,6 +53,8 @@ class Plan:
     latency: float | None = None
     headwind: float | None = None
     crosswind: float | None = None
+    upset: bool = False
+    second_failure: bool = False
 
     def choices(self, banks: Mapping[str, Bank]) -> list[tuple[Bank, Failure]]:
         chosen = [choose_bank(banks, name) for name in self.conditions or list(banks) or [""]]
@@ -70,13 +75,15 @@ class Plan:
         random, choices = Trial("", (), seed).random("plan"), self.choices(banks)
         bank, failure = choices[random.integers(len(choices))]
         where, at = random.uniform([0, 10], [1, 20]).tolist()
-        kin = {s.name for s in bank.scenarios if s.failure.family == failure.family}
+        at += UPSET_BANK / bank.assumptions.command_rates[-1] if self.upset else 0.0
+        strikes = [Strike(round(at / bank.dt) * bank.dt, _at_severity(failure, where))]
+        if self.second_failure:
+            strikes.append(Strike(round((at + SECOND_AFTER) / bank.dt) * bank.dt, _another(bank, failure, seed)))
+        kin = {s.name for s in bank.scenarios if s.failure.family in {strike.failure.family for strike in strikes}}
         kin |= {s.same_as for s in bank.scenarios if s.name in kin and s.same_as}
-        if failure.least < failure.most:
-            failure = failure.at(round(failure.least + where * (failure.most - failure.least), 3))
         trial = Trial(
             condition=bank.name,
-            strikes=(Strike(round(at / bank.dt) * bank.dt, failure),),
+            strikes=tuple(strikes),
             seed=seed,
             gust_sigma=self.gust_sigmas[random.integers(len(self.gust_sigmas))],
             airspeed=failure.start_airspeed,
@@ -84,14 +91,39 @@ class Plan:
             seconds=self.seconds,
             left_out=tuple(sorted(kin)) if self.leave_out else (),
             mass=self.mass,
+            upset=UPSET_SECONDS * self.upset,
         )
         trial = _spread(trial, bank) if self.spread else trial
         given: dict[str, Any] = {"latency": self.latency, "headwind": self.headwind, "crosswind": self.crosswind}
         trial = replace(trial, **{name: value for name, value in given.items() if value is not None})
         if self.land:
             return landing(trial, bank)
-        turning = random.choice(self.turning)
-        return replace(trial, banks=turns(trial.random("turns"), at + self.seconds)) if turning else trial
+        if self.upset:  # It is told to roll out when it gets the controls.
+            side = trial.random("turns").choice([-1.0, 1.0])
+            return replace(trial, banks=((0.0, side * UPSET_BANK), (strikes[0].time + UPSET_SECONDS, 0.0)))
+        turning, seconds = random.choice(self.turning), at + SECOND_AFTER * self.second_failure + self.seconds
+        return replace(trial, banks=turns(trial.random("turns"), seconds)) if turning else trial
+
+
+def _at_severity(failure: Failure, where: float) -> Failure:
+    if failure.least == failure.most:
+        return failure
+    return failure.at(round(failure.least + where * (failure.most - failure.least), 3))
+
+
+def _another(bank: Bank, first: Failure, seed: int) -> Failure:
+    """A failure of another family, and of other parts: a second jam of one surface would only undo the first."""
+    random, parts = Trial("", (), seed).random("second"), {name for effect in first.effects for name in effect.targets}
+    others = [
+        failure
+        for failure in (scenario.failure for scenario in bank.scenarios[1:])
+        if failure.family != first.family
+        and failure.strikes_at(bank.name)
+        and parts.isdisjoint(name for effect in failure.effects for name in effect.targets)
+    ]
+    if not others:
+        raise InputError(f'"{bank.name}" has no second failure to add to "{first.name}". Give the fleet more kinds.')
+    return _at_severity(others[random.integers(len(others))], random.uniform())
 
 
 def _spread(trial: Trial, bank: Bank) -> Trial:

@@ -94,7 +94,10 @@ def score(flight: Flight, database: Database) -> Score:
     first_beyond = flight.time[beyond.argmax()] if beyond.any() else flight.time[-1]
     certified = flight.statuses == 0
     minutes, right = _minutes(flight), [bank.names.index(name) for name in flight.right]
-    wrong = np.where(flight.time >= struck, ~np.isin(flight.selections, right), flight.selections != 0)
+    first = min((strike.time for strike in flight.trial.strikes), default=0.0)
+    wrong = (flight.time >= struck) & ~np.isin(flight.selections, right) | (flight.time < first) & (
+        flight.selections != 0
+    )
     damaging = [
         s.time for s in flight.trial.strikes if any(not e.kind.startswith("sensor-") for e in s.failure.effects)
     ]

@@ -40,6 +40,10 @@ class Run:
     crosswind: float = 0.0
     cannot_land: str = ""
 
+    def lost_avoidably(self, variant: str) -> bool:
+        """Whether this variant lost the aircraft, and another did not."""
+        return bool(self.scores[variant].loss) and not all(score.loss for score in self.scores.values())
+
 
 @dataclass(frozen=True)
 class Statistic:
@@ -108,6 +112,7 @@ class Campaign:
         figures = {
             "lost": share([bool(run.scores[variant].loss) for run in self.runs]),
             "lost_of_survivable": share([bool(s.loss) for s in scores]),
+            "lost_avoidably": share([run.lost_avoidably(variant) for run in self.runs]),
             "limit_exceeded": share([s.exceeded for s in scores]),
             "warned_before_exceeding": share([s.warned_first for s in scores if s.exceeded]),
             "right": share([s.right for s in scores]),

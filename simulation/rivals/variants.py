@@ -1,4 +1,4 @@
-"""The ways of choosing a controller that a campaign compares. All share the state estimate and the controllers."""
+"""What a campaign compares: ways of choosing among our controllers, and other controllers. All share the filter."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from intervalq.controllers.linear.controller import LinearController
 from intervalq.identification.online.screening import SOUND
 from intervalq.models.airframe import ALTITUDE, Airframe
 from intervalq.models.arrays import Floats
@@ -14,6 +15,8 @@ from intervalq.models.failures import HEALTHY
 from intervalq.onboard.autopilot import Autopilot
 from intervalq.simulation.nearest import right_models
 from intervalq.simulation.plant.turbulence import strengths
+from intervalq.simulation.rivals.controller import Controller
+from intervalq.simulation.rivals.indi import Indi
 from intervalq.simulation.rivals.mmae import MultipleModel
 from intervalq.simulation.trial import Trial
 
@@ -77,16 +80,53 @@ def _mmae(autopilot: Autopilot, trial: Trial, true: Airframe) -> Supervisor:
     return supervise
 
 
-VARIANTS: dict[str, Callable[[Autopilot, Trial, Airframe], Supervisor]] = {
+def _clipped_lqr(controller: LinearController) -> Callable[[Floats], Floats]:
+    K, actions = controller.quadratic.K, controller.problem.actions
+    return lambda state: (K @ state).clip(actions.low, actions.high)
+
+
+def _lqr_bank(autopilot: Autopilot, trial: Trial, true: Airframe) -> Supervisor:
+    """Each problem's own regulator, clipped, under our selector and our set points."""
+    return lambda time, z: autopilot.substitute(_clipped_lqr) if time == 0 else None
+
+
+_SUPERVISORS: dict[str, Callable[[Autopilot, Trial, Airframe], Supervisor]] = {
     "switching": _switching,
     "no-switching": _no_switching,
     "oracle": partial(_oracle, delay=ORACLE_DELAY),
     "instant-oracle": partial(_oracle, delay=0.0),
     "mmae": _mmae,
+    "lqr-bank": _lqr_bank,
 }
+_CONTROLLERS: dict[str, type[Controller]] = {Indi.name: Indi}
+VARIANTS = (*_SUPERVISORS, *_CONTROLLERS)
+
+Variant = str | type[Controller]
+"""One of `VARIANTS`, or the class of a controller."""
 
 
-def check_variant(name: str) -> str:
-    if name not in VARIANTS:
-        raise InputError(f'There is no variant "{name}". Use one of: {", ".join(VARIANTS)}.')
-    return name
+def variant_name(variant: Variant) -> str:
+    """The name that a variant's results have. Raises `InputError` if it is no variant."""
+    if isinstance(variant, type) and callable(getattr(variant, "step", None)):
+        return str(getattr(variant, "name", variant.__name__))
+    if variant not in VARIANTS:
+        raise InputError(
+            f'There is no variant "{variant}". Use one of: {", ".join(VARIANTS)}; or from Python, a class with `step`.'
+        )
+    return str(variant)
+
+
+def take_up(
+    variant: Variant, autopilot: Autopilot, trial: Trial, true: Airframe
+) -> tuple[Supervisor, Controller | None]:
+    """A variant's supervisor for one flight, and any controller that flies while the autopilot only watches."""
+    name = variant_name(variant)
+    if isinstance(variant, str) and name in _SUPERVISORS:
+        return _SUPERVISORS[name](autopilot, trial, true), None
+    if trial.start:
+        raise InputError(
+            f'"{name}" cannot land: the landing guidance works through the stored controllers. Leave it out.'
+        )
+    return _no_switching(autopilot, trial, true), (_CONTROLLERS[name] if isinstance(variant, str) else variant)(
+        autopilot.bank
+    )
