@@ -15,7 +15,7 @@ from intervalq.models.design.axes import acceleration_matrix
 from intervalq.models.design.bank import AXES, LATERAL, Bank, Goals, Scenario
 from intervalq.models.design.noise import axis_noise
 from intervalq.models.design.probing import probe_response, probe_steps
-from intervalq.models.design.setpoint import aim, steady_states
+from intervalq.models.design.setpoint import aim, smoothing_frames, steady_states
 from intervalq.models.design.tuning import Tuning
 from intervalq.models.problem import RISK
 from intervalq.onboard import course, tube
@@ -76,7 +76,6 @@ class AxisPilot:
         # An effector may serve both axes, so their channels are read together.
         owners = np.concatenate([np.full(len(each.orders), owner == name) for owner, each in scenario.axes.items()])
         reader = np.linalg.pinv(np.vstack([each.patterns for each in scenario.axes.values()]).T)
-        jostled = self.by_thrust and any(e.twin for e in compress(bank.airframe.effectors, scenario.used))
         self._wiring = course.Wiring(
             trim=shared.datum,
             reader=np.array(reader[owners], order="C"),
@@ -85,7 +84,7 @@ class AxisPilot:
             phasors=phasors,
             tremor=next(tremor for other, tremor in shared.tremors.items() if other != name),
             dt=bank.dt,
-            smoothing_frames=self._steering.jostled_seconds / bank.dt if jostled else self._steering.smoothing_frames,
+            smoothing_frames=smoothing_frames(name, scenario.axes, bank.airframe, self._steering, bank.dt),
             first_passes=tuning.steering.first_passes,
             can_trade=not self.by_thrust,
         )

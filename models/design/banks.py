@@ -62,7 +62,7 @@ def _trimmed(condition: Condition, fleet: Fleet) -> Trimmed:
 def _assumptions(chosen: Chooser) -> Assumptions:
     condition, settings = chosen.point.condition, chosen.fleet.settings
     frequencies = probe_steps(condition.airframe, chosen.pace) / chosen.dt
-    probe = probe_amplitudes(condition.airframe, chosen.point.linear.B, chosen.limits, frequencies)
+    probe = probe_amplitudes(condition.airframe, chosen.point.linear, chosen.limits, frequencies)
     unmodelled, buffet = chosen.unmodelled()
     return Assumptions(
         gust_sigma=condition.gust_sigma,

@@ -12,7 +12,7 @@ from intervalq.models.design.axes import tidy
 from intervalq.models.design.bank import AXES, LATERAL, LONGITUDINAL, Goals, Trim
 from intervalq.models.design.filter_model import BIASED, BIASES, GUSTS, MASS, PARAMETERS, outputs_at, read_sensors
 from intervalq.models.design.filter_noise import design_variances, settle
-from intervalq.models.design.setpoint import Steady, aim
+from intervalq.models.design.setpoint import Steady, aim, smoothing_frames
 from intervalq.models.design.signature import tolerances
 from intervalq.models.dynamics import OUTPUTS
 from intervalq.models.failures import SENSORS
@@ -104,7 +104,7 @@ def axis_loops(point: "DesignPoint") -> dict[str, FlownLoop]:
             told=tidy(told),
             allowance=tidy(rates[np.ix_(rows, states)] @ believed),
             retrim=tidy(_retrim(point.steady[name])),
-            smoothing=a.tuning.steering.smoothing_frames,
+            smoothing=smoothing_frames(name, point.axes, point.healthy, a.tuning.steering, dt),
             orders=axis.orders,
             lags=(lags * (axis.patterns != 0)).max(axis=1),
             engine_delay=point.damaged.engine_delay,

@@ -16,12 +16,14 @@ from intervalq.models.arrays import Floats
 from intervalq.models.design.bank import Axis, Bank, Scenario
 from intervalq.models.design.mixing import surface_moves, twin_of
 from intervalq.models.design.tuning import Pace
+from intervalq.models.linearize import Linearization
 from intervalq.models.problem import LinearProblem
 
 # For each role: the rate that it moves, the probe's radians in one of the aircraft's own frames, and the share of that
 # rate's limit which it aims to cause.
 _PROBES = {Role.ROLL: (af.P, 0.41, 0.04), Role.PITCH: (af.Q, 0.34, 0.0375), Role.YAW: (af.R, 0.28, 0.05)}
 _MOST_TRAVEL, _MOST_RATE = 0.15, 0.2
+_MOST_RESPONSE = 0.13  # Of any motion's limit. Near a lightly damped mode, a probe would otherwise take half of one.
 _MOST_OF_A_SHARE = 0.3  # Of the travel or the rate that an axis has of two twins.
 _APART = 1.37  # The ratio of the frequencies of two probes of one role.
 _QUICKEST = 1.0  # The most that the first probe of a role turns in a frame, rad.
@@ -36,14 +38,17 @@ def probe_steps(airframe: Airframe, pace: Pace) -> Floats:
     )
 
 
-def probe_amplitudes(airframe: Airframe, B: Floats, limits: Floats, frequencies: Floats) -> Floats:
-    """Each probe's amplitude, from the healthy aircraft's continuous control matrix and its motions' limits."""
+def probe_amplitudes(airframe: Airframe, linear: Linearization, limits: Floats, frequencies: Floats) -> Floats:
+    """Each probe's amplitude, from the healthy aircraft's linear model and its motions' limits."""
     amplitudes = np.zeros(len(airframe.effectors))
     for move in surface_moves(airframe):
         if move.role in _PROBES:
             (row, _, share), frequency = _PROBES[move.role], frequencies[move.probe]
+            push = linear.B @ move.pattern
+            response = np.linalg.solve(1j * frequency * np.eye(af.MOTIONS) - linear.A, push)
             amplitudes[move.probe] = min(
-                share * limits[row] * frequency / max(abs(B[row] @ move.pattern), 1e-9),
+                share * limits[row] * frequency / max(abs(push[row]), 1e-9),
+                _MOST_RESPONSE / max((np.abs(response) / limits).max(), 1e-9),
                 min(_MOST_TRAVEL / move.share, _MOST_OF_A_SHARE) * move.size(airframe),
                 min(_MOST_RATE / move.share, _MOST_OF_A_SHARE) * move.rate(airframe) / frequency,
             )

@@ -1,14 +1,18 @@
 """The steady state that one axis aims for, given the commands and the forces that the design model leaves out."""
 
 import math
+from collections.abc import Mapping
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from intervalq.models import airframe as af
+from intervalq.models.airframe import Airframe
 from intervalq.models.arrays import Floats, Integers
 from intervalq.models.body import Body
 from intervalq.models.design.bank import AXES, Axis, Goals, Trim
+from intervalq.models.design.tuning import Steering
 from intervalq.models.dynamics import OUTPUTS, motion
 from intervalq.models.kernels import kernel
 from intervalq.models.problem import LinearProblem
@@ -94,6 +98,13 @@ def steady_states(name: str, axis: Axis, trim: Trim, problem: LinearProblem) -> 
         lift=lift,
         flow=flow[signals.rows],
     )
+
+
+def smoothing_frames(name: str, axes: Mapping[str, Axis], airframe: Airframe, steering: Steering, dt: float) -> float:
+    """The time constant of the offset that the set point of the axis of that `name` allows for."""
+    used = np.vstack([axis.patterns for axis in axes.values()]).any(axis=0)
+    jostled = not axes[name].probed and any(e.twin for e in compress(airframe.effectors, used))
+    return steering.jostled_seconds / dt if jostled else steering.smoothing_frames
 
 
 @kernel

@@ -275,7 +275,10 @@ def scaled_tuning(pace: Pace) -> Tuning:
         integrity=scaled(t.integrity, (quick, "window_seconds")),
         certifying=scaled(t.certifying, (quick**0.5, "doubt_seconds")),
         steering=scaled(
-            t.steering, (frames, "smoothing_frames probe_frames"), (slow, "follow_seconds jostled_seconds")
+            t.steering,
+            (frames, "probe_frames"),
+            (frames * max(slow / quick, 1), "smoothing_frames"),
+            (slow, "follow_seconds jostled_seconds"),
         ),
         commanding=scaled(t.commanding, (slow, "dive_seconds hold_seconds")),
     )
