@@ -1,30 +1,27 @@
-"""Whether the scheme works: failures, healthy hours, and failures that the bank lacks.
+"""Whether the scheme works: failures, a rival's healthy hours, and failures that the bank lacks."""
 
-Name `failures`, `healthy`, `rival` or `unmodelled` to run only those parts.
-"""
-
-import sys
 from collections import Counter
 
-from _common import full_database, table
+from _common import flight_options, full_database, interval, table
 
 from intervalq.controllers.database import Database
 from intervalq.simulation.campaign import campaign
 from intervalq.simulation.campaign.plan import Plan
-from intervalq.simulation.trial import DESIGN_GUSTS
 
-database = Database.open(full_database())
+
+def fly(runs, **settings):
+    runs = max(1, round(options.scale * runs))
+    return campaign(database, runs, seed=options.seed, workers=options.workers, **settings)
 
 
 def show(result, keys):
     found = [result.statistics(variant) for variant in result.variants]
-    cells = [[f"{e.value:.3g} ({e.low:.3g} to {e.high:.3g})" for e in (f[key] for f in found)] for key in keys]
-    rows = [[key.replace("_", " "), *row] for key, row in zip(keys, cells, strict=True)]
+    rows = [[key.replace("_", " "), *(interval(figures[key]) for figures in found)] for key in keys]
     table([f"{len(result.runs):,} runs", *result.variants], rows)
 
 
 def failures():
-    result = campaign(database, 1100, seed=105)
+    result = fly(1100)
     show(result, list(result.statistics("switching")))
     lost = Counter(
         (
@@ -64,25 +61,19 @@ def failures():
     table(headers, [[name, *(counts[column] for column in columns)] for name, counts in sorted(families.items())])
 
 
-FALSE = ["false_switches_per_hour", "runs_with_a_false_switch", "false_inversions_per_hour", "warnings_per_run"]
-HOURS = Plan(failures=("healthy",), seconds=3600)
-
-
-def healthy():
-    show(campaign(database, 100, seed=102, plan=HOURS, variants=["switching"]), FALSE)
-    design = Plan(("approach",), ("healthy",), gust_sigmas=(DESIGN_GUSTS,), turning=(True,), seconds=600, spread=False)
-    show(campaign(database, 30, seed=103, plan=design, variants=["switching"]), ["steps_certified"])
-
-
 def rival():
-    show(campaign(database, 24, seed=102, plan=HOURS, variants=["mmae"]), FALSE)
+    result = fly(24, plan=Plan(failures=("healthy",), seconds=3600), variants=["mmae"])
+    show(result, ["false_switches_per_hour", "runs_with_a_false_switch"])
 
 
 def unmodelled():
-    result = campaign(database, 400, seed=104, plan=Plan(leave_out=True), variants=["switching", "no-switching"])
+    result = fly(400, plan=Plan(leave_out=True), variants=["switching", "no-switching"])
     show(result, ["lost", "limit_exceeded", "warned_before_exceeding", "runs_wrongly_certified"])
 
 
-for part in failures, healthy, rival, unmodelled:
-    if part.__name__ in sys.argv or len(sys.argv) == 1:
-        part()
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (failures, rival, unmodelled)}
+    options = flight_options(__doc__, parts, seed=203)
+    database = Database.open(options.database or full_database())
+    for name in options.only:
+        parts[name]()

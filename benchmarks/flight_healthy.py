@@ -48,9 +48,10 @@ if __name__ == "__main__":
         runs = math.ceil(options.scale * hours * RUNS_AN_HOUR)
         result = campaign(database, runs, seed=options.seed, plan=plan, variants=["switching"], workers=options.workers)
         scores = {run.seed: run.scores["switching"] for run in result.runs}
-        flown, rate = sum(s.healthy_seconds for s in scores.values()) / 3600, result.statistics("switching")
-        row = [name, runs, flown, len(result.losses()), interval(rate["false_switches_per_hour"])]
-        table(["", "Runs", "Hours", "Lost", "False switches an hour"], [row])
+        flown, figures = sum(s.healthy_seconds for s in scores.values()) / 3600, result.statistics("switching")
+        rates = [interval(figures[f"false_{what}_per_hour"]) for what in ("switches", "inversions")]
+        headers = ["", "Runs", "Hours", "Lost", "False switches an hour", "False inversions an hour"]
+        table(headers, [[name, runs, flown, len(result.losses()), *rates]])
         listing(
             [
                 {"seed": seed, "loss": s.loss, "switches": s.switches}
