@@ -20,7 +20,7 @@ class Approaching(NamedTuple):
     speed_rate: float = 0.35  # Of the slowing, m/s^2.
     flap_factor: float = 1.08  # The flaps move on only where the next detent allows this multiple of its least speed.
     first_plan_seconds: float = 10.0  # It first learns the mass and the weather for this long.
-    weather_seconds: float = 200.0  # A strong gust's deviation is remembered for this long.
+    weather_seconds: float = 200.0  # A strong gust's deviation fades in this time, above `gear_height`.
     placard_slack: float = 0.01  # It need come only this near to the speed that it aims at for that.
     settled_height: float = 200.0  # Below this the flaps go no further, and the flare stays where it is.
     flap_tolerance: float = math.radians(0.5)  # The flaps are at their detent within this.
@@ -32,6 +32,7 @@ class Approaching(NamedTuple):
     gust_room: float = 5.0  # Where it can, it keeps so many of those deviations below the flaps' greatest speed.
     blind_speed: float = 0.035  # With no airspeed sensor, the estimate's deviation is this share of the speed.
     blind_seconds: float = 30.0  # The selected model then counts as a reading of the parameters in each such time.
+    gusts_by_rudder: float = 32.0  # An aircraft that rolls by its rudder alone needs a speed of so many of them.
     last_resort: float = 1.2  # With no approach that has its margins, it lands at this multiple of its least speed.
     intercept: float = math.radians(35)  # The angle at which it closes on the centreline, where it has the room.
     turn_margin: float = 2.0  # It starts to roll out as if its turns were so many times as wide.
@@ -49,12 +50,12 @@ class Approaching(NamedTuple):
     headwind_seconds: float = (
         15.0  # and further by this time's worth of the headwind, whose shear brings it down early;
     )
-    sink: float = 0.8  # at this rate, m/s,
+    sink: float = 0.85  # at this rate, m/s,
     sink_by_thrust: float = 1.8  # or this one with thrust alone, which floats on a gentler slope,
     flare_seconds: float = 6.0  # after a flare of this length,
-    settle_seconds: float = 2.8  # and this long on its last slope,
+    settle_seconds: float = 2.4  # and this long on its last slope,
     settle_by_thrust: float = 6.0  # or this with thrust alone, which needs the time to gain speed.
-    usual_lag: float = 5.0  # Where the height answers more slowly, the sink and the flare grow as the lag's root.
+    usual_lag: float = 4.0  # Where the height answers more slowly, the sink and the flare grow as the lag's root.
     most_pull: float = 1.5  # An error in height counts up to what this rate of climb, m/s, takes out in a lag.
     pull_by_thrust: float = 6.0  # With thrust alone, whose errors are larger, it is so many times more again.
     bias_lags: float = 15.0  # A lasting error in the path is taken out in so many of the height loop's lags,
@@ -66,7 +67,7 @@ class Approaching(NamedTuple):
     gust_height: float = 15.0  # They answer the gusts of this height.
     pitch_effort: float = 1.0  # The actuators count so many times as much as in the controller's own cost.
     effort_by_thrust: float = 7.0  # In place of that, for engines that must pitch the aircraft.
-    thrust_effort: float = 2.0
+    thrust_effort: float = 1.0
     roll_effort: float = 1.0
     split_effort: float = 5.0  # For engines that steer sideways.
     usage: float = 0.5  # An actuator counts more still, until the gusts move it by at most this share of its limit.

@@ -22,11 +22,12 @@ class Configurer:
         self._announced, self._waited = math.nan, 0.0
         self._airframe, self._descent_airspeed = now.points.banks[0].airframe, now.airspeed
 
-    def replan(self, now: Situation, settled: bool) -> None:
+    def replan(self, now: Situation, height: float, settled: bool) -> None:
         """Plan again for another model. Until the approach is `settled`, do so for another mass or weather too."""
         s = self._settings
         self._waited += now.interval
-        remembered = self.gust * math.exp(-now.interval / s.weather_seconds)
+        # The air is calmer at the gate than above it or at the ground, which must not tempt it to more flaps.
+        remembered = self.gust * math.exp(-now.interval / s.weather_seconds * (height > s.gear_height))
         self.gust = max(now.gust, remembered) if self._waited > s.first_plan_seconds else now.gust
         alike = abs(now.mass / self._mass - 1) < s.replan_mass and abs(self.gust - self._planned_gust) < s.replan_gust
         if now.scenario == self._scenario and (alike or settled):

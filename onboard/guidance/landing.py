@@ -99,7 +99,7 @@ class Landing:
         """Bring the plan, the wind, the outer loops and the profile up to date. Near the ground they are left alone."""
         s, law, final = self._settings, now.law, self.leg is Leg.FINAL
         if not final or height > s.bank_height:
-            self._configurer.replan(now, final)
+            self._configurer.replan(now, height, final)
             if math.isfinite(headwind):
                 self._headwind += (headwind - self._headwind) * min(now.interval / s.wind_seconds, 1.0)
         # The loops are designed again on the glide path, for the weather that has been met by then.

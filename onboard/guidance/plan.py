@@ -1,12 +1,12 @@
 """Choose the flaps and the speed to land with, from the identified model."""
 
 import math
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from intervalq.models.airframe import Airframe
+from intervalq.models.airframe import Airframe, Role
 from intervalq.models.design.bank import Bank
 from intervalq.models.design.tuning import Tuning
 from intervalq.onboard.scheduler import Points
@@ -49,6 +49,11 @@ def _approach_speed(bank: Bank, scenario: int, mass: float) -> float:
     )
 
 
+def _rolls_by_rudder(bank: Bank, scenario: int) -> bool:
+    roles = {e.role for e in compress(bank.airframe.effectors, bank.scenarios[scenario].used)}
+    return Role.YAW in roles and Role.ROLL not in roles
+
+
 def plan_approach(
     points: Points, scenario: int, mass: float, flaps: float, gust: float, tuning: Tuning
 ) -> ApproachPlan | None:
@@ -71,6 +76,7 @@ def plan_approach(
             angle, greatest = bank.airframe.flap_angle, bank.airframe.max_airspeed
             speed, fastest = _approach_speed(bank, scenario, mass), tuning.commanding.fastest(greatest, gust)
             speed += min(s.gust_additive * gust, s.most_additive * speed)
+            speed = max(speed, s.gusts_by_rudder * gust * _rolls_by_rudder(bank, scenario))
             if speed <= min(fastest, greatest - s.gust_room * gust):
                 plans[0.0, speed, angle] = ApproachPlan(angle, speed, True)
             else:

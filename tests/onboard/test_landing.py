@@ -14,9 +14,12 @@ import intervalq
 from intervalq.controllers.database import save
 from intervalq.models import pinning
 from intervalq.models.design.approaching import Approaching
+from intervalq.models.design.banks import design
 from intervalq.models.design.tuning import Tuning
 from intervalq.models.failures import Effect, Failure
 from intervalq.onboard.events import Cause
+from intervalq.onboard.guidance.plan import plan_approach
+from intervalq.onboard.scheduler import Points
 from intervalq.simulation.campaign import Runner
 from intervalq.simulation.campaign.evidence import cannot_land
 from intervalq.simulation.campaign.plan import Plan
@@ -24,6 +27,7 @@ from intervalq.simulation.campaign.statistics import Campaign
 from intervalq.simulation.loop import fly
 from intervalq.simulation.touchdown import BOX, Touchdown
 from intervalq.simulation.trial import Start, Strike, Trial, find_failure, landing
+from intervalq.synthesis.linear import train
 
 KNOT = 1852 / 3600
 
@@ -89,8 +93,59 @@ def test_without_a_flare_the_landing_is_hard(scheduled_database):
 
 def test_thrust_alone_lands(scheduled_database, pilot):
     flight = fly(pilot, to_land(scheduled_database, "thrust-only"))
-    assert (flight.loss, flight.selected) == ("", "thrust-only")
+    assert (flight.touchdown.beyond(BOX), flight.selected) == ([], "thrust-only")
     assert "Land with flaps" in flight.switches[-1].message
+
+
+def test_without_an_airspeed_the_estimate_stays_near_it_down_to_the_runway(scheduled_database, pilot):
+    blocked = Failure("blocked", (Effect("sensor-biased", -100, ("airspeed",)),))
+    trial = to_land(scheduled_database, "healthy", highest(scheduled_database), gust_sigma="moderate", mass=2.5e5)
+    flight = fly(pilot, replace(trial, strikes=(Strike(15.0, blocked),)))
+    assert (flight.touchdown.beyond(BOX), flight.switches) == ([], [])
+    errors = flight.states[:, 0] / flight.true("airspeed") - 1
+    assert max(abs(part.mean()) for part in np.array_split(errors, 8)) < 0.05
+    assert round(math.degrees(flight.settings[-1, 0])) == 20  # It keeps clear of the last detent's low limit.
+
+
+def test_with_no_margins_it_takes_the_flaps_that_have_them_up_to_the_greatest_mass(scheduled_database):
+    def cramped(bank, best):
+        healthy, kept = bank.scenarios[0], 2 if round(math.degrees(bank.airframe.flap_angle)) == best else 1
+        speeds = tuple(speed if i < kept else math.inf for i, speed in enumerate(healthy.advice.approach))
+        healthy = replace(healthy, advice=replace(healthy.advice, approach=speeds))
+        return replace(bank, scenarios=(healthy, *bank.scenarios[1:]))
+
+    for best in 10, 30:
+        points = Points(tuple(cramped(bank, best) for bank in scheduled_database.banks.values()))
+        plan = plan_approach(points, 0, 3e5, 0.0, 1.0, Tuning())
+        assert (round(math.degrees(plan.flaps)), plan.margins) == (best, False)
+
+
+def test_a_landing_that_is_lost_at_once_has_its_cause(scheduled_database):
+    hardover = Failure("hardover", (Effect("jam", 25, ("rudder",)),))
+
+    class Doomed(Plan):
+        def trial(self, banks, seed):
+            return replace(
+                to_land(scheduled_database, "healthy", highest(scheduled_database)), strikes=(Strike(1.0, hardover),)
+            )
+
+    run = Runner(scheduled_database, Doomed(land=True), ("switching",)).run(0)
+    (row,) = Campaign(Plan(land=True), ("switching",), (run,)).missed_landings()
+    assert row["evidence"].startswith("no trim") and not row["cannot_land"]
+
+
+def test_jsbsim_lands_with_an_engine_out(tmp_path):
+    pytest.importorskip("jsbsim")
+    (tmp_path / "fleet.toml").write_text(
+        'aircraft = "jsbsim"\n[conditions.clean]\naltitude_ft = 4000\nequivalent_airspeed_kt = 235\n'
+        "[schedule]\naltitude_ft = [0, 4000]\nequivalent_airspeed_kt = [230, 240]\nflaps_deg = [10, 20]\n"
+        '[failures]\nengine-4-out = { kind = "engine-out", engines = [4] }\n'
+    )
+    banks, problems = design(intervalq.read_fleet(tmp_path / "fleet.toml"))
+    database = save(tmp_path / "jsbsim.h5", {name: train(p, experiments=3) for name, p in problems.items()}, banks)
+    flight = intervalq.simulate(database, "engine-4-out", condition="clean", plant="jsbsim", land=True, crosswind=4.0)
+    assert (flight.plant, flight.selected, flight.touchdown.beyond(BOX)) == ("JSBSim's B747", "engine-4-out", [])
+    assert flight.settings[-1] == pytest.approx([math.radians(20), 1])
 
 
 def test_from_over_the_runway_it_flies_out_and_comes_back(scheduled_database, pilot):
