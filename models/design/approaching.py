@@ -58,6 +58,9 @@ class Approaching(NamedTuple):
     usual_lag: float = 4.0  # Where the height answers more slowly, the sink and the flare grow as the lag's root.
     most_pull: float = 1.5  # An error in height counts up to what this rate of climb, m/s, takes out in a lag.
     pull_by_thrust: float = 6.0  # With thrust alone, whose errors are larger, it is so many times more again.
+    swing: float = math.radians(3)  # With thrust alone and off the glide path, an error in the path beyond this,
+    swing_seconds: float = 4.0  # as it will be in this time,
+    full_swing: float = math.radians(4)  # adds full thrust for each such angle.
     bias_lags: float = 15.0  # A lasting error in the path is taken out in so many of the height loop's lags,
     most_bias: float = math.radians(3)  # up to this angle.
     joining_seconds: float = 6.0  # The loop on height takes over in this time.

@@ -19,7 +19,7 @@ from intervalq.onboard.guidance.configuration import Configurer
 from intervalq.onboard.guidance.navigation import Navigator
 from intervalq.onboard.guidance.outer import OuterLoop, height_loop, offset_loop
 from intervalq.onboard.guidance.profile import Pushes, foreseen, height_at, joins_at, new_profile
-from intervalq.onboard.guidance.situation import Situation, within
+from intervalq.onboard.guidance.situation import Situation, thrust_room, within
 from intervalq.onboard.laws import ControlLaw
 
 
@@ -184,7 +184,7 @@ class Landing:
         above = within(height - wanted, s.most_pull * loop.lag * (1 + s.pull_by_thrust * pilot.by_thrust))
         self._joined = min(self._joined + now.interval / s.joining_seconds, 1.0)
         leans = -self._joined * (self._feedback(loop, pilot.state, self._leans, now) + loop.place * above + coming)
-        least, most = _thrust_room(now)
+        least, most = thrust_room(now)
         self._leans[:] = leans[0], min(max(leans[1], least), most)
         pilot.lean[:] = loop.moves @ self._leans
         return self._path + self._joined * (planned - self._path), slope * forward - above / loop.lag
@@ -192,13 +192,6 @@ class Landing:
     def _feedback(self, loop: OuterLoop, state: Floats, inputs: Floats, now: Situation) -> Floats:
         gusts, moved = now.x[GUSTS : GUSTS + LINEAR_GUSTS], now.x[:MOTIONS] - self._before
         return loop.state @ state + loop.inputs @ inputs + loop.motions @ moved + loop.gusts @ gusts
-
-
-def _thrust_room(now: Situation) -> tuple[float, float]:
-    """How far the set point's thrust can fall and rise. To ask for more would leave none to steer with."""
-    airframe, thrust = now.points.banks[0].airframe, now.law.pilots[LONGITUDINAL].point.item(-1)
-    engine, commands = airframe.effectors[-1], now.law.datum.commands[airframe.surface_count :].tolist()
-    return (engine.low - max(commands) - thrust, engine.high - min(commands) - thrust) if commands else (0.0, 0.0)
 
 
 def _ground(now: Situation) -> dict[str, float]:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from intervalq.identification.measurement import Position
 from intervalq.models.arrays import Floats
+from intervalq.models.design.bank import LONGITUDINAL
 from intervalq.models.envelope import Setting
 from intervalq.onboard.laws import ControlLaw
 from intervalq.onboard.scheduler import Points
@@ -48,6 +49,13 @@ class Situation(NamedTuple):
     z: Floats
     latency: float
     gust: float
+
+
+def thrust_room(now: Situation) -> tuple[float, float]:
+    """How far the set point's thrust can fall and rise. To ask for more would leave none to steer with."""
+    airframe, thrust = now.points.banks[0].airframe, now.law.pilots[LONGITUDINAL].point.item(-1)
+    engine, commands = airframe.effectors[-1], now.law.datum.commands[airframe.surface_count :].tolist()
+    return (engine.low - max(commands) - thrust, engine.high - min(commands) - thrust) if commands else (0.0, 0.0)
 
 
 def within(value: float, most: float) -> float:

@@ -97,6 +97,14 @@ def test_thrust_alone_lands(scheduled_database, pilot):
     assert "Land with flaps" in flight.switches[-1].message
 
 
+def test_with_thrust_alone_a_dive_gets_all_the_thrust(scheduled_database, pilot):
+    # At this speed and mass the limp surfaces drop the nose.
+    strike = Strike(5.0, find_failure(scheduled_database.banks["approach"], "thrust-only"))
+    flight = fly(pilot, Trial("approach", (strike,), airspeed=78.0, mass=2.9e5, seconds=15.0))
+    assert flight.true("climb_rate").min() < -4 and not flight.lost
+    assert flight.commands[:, 4:].mean(axis=1).max() > 0.95
+
+
 def test_without_an_airspeed_the_estimate_stays_near_it_down_to_the_runway(scheduled_database, pilot):
     blocked = Failure("blocked", (Effect("sensor-biased", -100, ("airspeed",)),))
     trial = to_land(scheduled_database, "healthy", highest(scheduled_database), gust_sigma="moderate", mass=2.5e5)
