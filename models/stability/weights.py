@@ -17,17 +17,21 @@ from intervalq.models.stability.margins import Stability
 
 
 class _Way(NamedTuple):
-    """How a step moves the weights of an actuator's action, of its position, and of the motion that it drives most."""
+    """How a step moves the weights of an actuator's action, of its position, and of the motion that it drives most.
+
+    The weight of the axis's `attitude` moves only as a last resort, since that gives up some of its tracking.
+    """
 
     action: int
     position: int
     motion: int
+    attitude: int = 0
 
 
 _STEP = 2**0.25  # A weight is changed by a whole power of this,
 _STRIDES = (4, 4, 4, 8, 8)  # in these strides, and so by at most 128 times.
 # A dearer action slows its loop, and a dearer rate damps it. An unstable aircraft may need a faster loop instead.
-_WAYS = (_Way(1, 0, 0), _Way(1, 0, 1), _Way(1, 1, 1), _Way(-1, 0, 1))
+_WAYS = (_Way(1, 0, 0), _Way(1, 0, 1), _Way(1, 1, 1), _Way(-1, 0, 1), _Way(0, 1, 1, -1), _Way(1, 1, 1, -1))
 _CHEAP = 1.1  # A change that multiplies the stated cost by no more than this ends the search.
 
 
@@ -46,6 +50,7 @@ def with_margins(problem: LinearProblem) -> LinearProblem:
     def weighted(way: _Way, steps: Integers) -> LinearProblem:
         powers = np.concatenate([np.zeros(motions), way.position * steps.repeat(orders), way.action * steps])
         np.maximum.at(powers, driven, way.motion * steps)
+        powers[motions - 1] += way.attitude * steps.max()
         states, actions = np.split(problem.weight * _STEP**powers, [n])
         return replace(
             problem, states=replace(problem.states, weight=states), actions=replace(problem.actions, weight=actions)
@@ -66,7 +71,7 @@ def with_margins(problem: LinearProblem) -> LinearProblem:
         at_first = lacks(_WAYS[0], 0 * orders)
         least = at_first.sum(), 1.0
         for way in _WAYS:
-            if least > (0, _CHEAP):
+            if least > (0, np.inf if way.attitude else _CHEAP):
                 steps, short = _search(partial(lacks, way), at_first)
                 found = short.sum(), np.mean(costs(weighted(way, steps)) / costs(problem).clip(1e-300))
                 if found[0] < at_first.sum() and found < least:
