@@ -74,7 +74,7 @@ def coverage_finding(grid: Mapping[str, Mapping[str, str]], standings: Mapping[s
     """Of the scenarios, or where there are none of the controllers, with the `gaps` that have none."""
     counts = Counter(word for row in grid.values() for word in row.values()) or Counter(standings) + Counter({"": gaps})
     certified, hopeless = counts[Standing.CERTIFIED], counts[NO_TRIM]
-    text = f"{certified} of {counts.total() - hopeless} {'scenarios that trim' if grid else 'problems'} are certified."
+    text = f"{certified} of {counts.total() - hopeless} {'scenarios' if grid else 'problems'} are certified."
     text += f" Another {hopeless} have no trim." if hopeless else ""
     return Finding("Coverage", Grade.PASSED if certified == counts.total() else Grade.PARTLY, text, "coverage")
 

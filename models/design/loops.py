@@ -89,7 +89,6 @@ def axis_loops(point: "DesignPoint") -> dict[str, FlownLoop]:
         states = np.array([*rows, *(GUSTS + gust for gust in gusts), *slow])
         model = np.pad(-np.diag(fading[states]), ((0, 0), (0, len(axis.orders))))
         model[: len(rows)] = np.hstack([axis.A, rates[np.ix_(rows, states[len(rows) :])], axis.B])
-        model = tidy(model)  # First, since a slow state's gain is right only for the very model that it was made for.
         F = discretize(model[:, : len(states)], model[:, len(states) :], dt)[0]
         P, gain = _steady_filter(F, process.Q[np.ix_(states, states)], sensed[:, states], sigma[states])
         # The set point allows for the mass, and for as much of the parameters as the selected model leaves open.
@@ -100,7 +99,7 @@ def axis_loops(point: "DesignPoint") -> dict[str, FlownLoop]:
         told = np.eye(len(rows), len(states))
         told[:, len(rows) : len(rows) + len(gusts)] = a.pace.drift * point.steady[name].flow[:, gusts]
         loops[name] = FlownLoop(
-            model=model,
+            model=model,  # It is not rounded, since the gain keeps the slow states stable only on this very model.
             correction=gain @ np.hstack([sensed[:, states], sensed[:, n:] @ axis.patterns.T]),
             told=tidy(told),
             allowance=tidy(rates[np.ix_(rows, states)] @ believed),
