@@ -43,7 +43,8 @@ def test_without_that_estimate_the_same_latency_raises_alarms(flight_database):
 
 def test_a_declared_latency_enters_the_design(tmp_path, flight_database):
     late, name = designed(tmp_path, "latency_s = 0.2"), "approach/healthy/lateral"
-    errors = [database.controllers[name].problem.estimation_error[:4] for database in (late, flight_database)]
+    noises = [database.controllers[name].problem.noise for database in (late, flight_database)]
+    errors = [np.linalg.norm(noise.error[:4], axis=1) for noise in noises]
     assert (errors[0] >= errors[1]).all() and (errors[0] > errors[1]).any()
     autopilot = intervalq.Autopilot(late)
     assert fly(autopilot, HEALTHY).events == ()
