@@ -71,7 +71,7 @@ class AxisPilot:
             axis, problem, bank.assumptions.probe, probe_steps(bank.airframe, bank.assumptions.pace)
         )
         self.tube = tube.new_tube(controller, self._steady, noise, phasors, tuning.certifying)
-        self._monitor = Monitor(self._steady, self.policy, self.tube.designed, tuning.integrity)
+        self._monitor = Monitor(self._steady, self.policy, self.tube.state["usual"], tuning.integrity)
         self._tremor, self._action = shared.tremors[name], np.zeros(len(problem.actions.names))
         # An effector may serve both axes, so their channels are read together.
         owners = np.concatenate([np.full(len(each.orders), owner == name) for owner, each in scenario.axes.items()])
@@ -140,9 +140,7 @@ class AxisPilot:
         """Add this axis's part to `commands`, set its `risk`, and return the monitor's findings."""
         c, wiring, steady, policy, s = self._course, self._wiring, self._steady, self.policy, self._certifying
         course.propose(c, wiring, steady, belief, goals, probe)
-        self.strayed, self.inverted = self._monitor.step(
-            c, belief.x, belief.corrections, self.state, max(conditions.rougher, 1.0)
-        )
+        self.strayed, self.inverted = self._monitor.step(c, belief.x, belief.corrections, self.state)
         if self.strayed or self.inverted or self.substitute:
             conditions = conditions._replace(trusted=False)
         if flying := tube.prepare(self.tube, c, belief, conditions, s):

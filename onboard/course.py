@@ -23,6 +23,8 @@ from intervalq.onboard.probe import Probe
 _VECTORS = (
     "now",  # The present point,
     "state",  # and the design model's state there.
+    "lag",  # How far each channel's real position is from that,
+    "usual_lag",  # and the part of this that the offset has taken in.
     "point",  # The set point, which the goals ask for,
     "pair",  # and its pair.
     "offset",  # The smoothed accelerations that the linear model misses at the set point,
@@ -79,7 +81,8 @@ def _locate(c: Record, wiring: Wiring, s: Steady, belief: Belief) -> None:
                 for later in range(i, end):
                     following += wiring.dynamics[i, later] * c.state[later]
                 c.state[i] = following
-        c.now[m + j] = c.state[start]
+        c.now[m + j], c.lag[j] = c.state[start], position - c.state[start]
+        c.usual_lag[j] += (c.lag[j] - c.usual_lag[j]) / (1.0 if c.fresh else wiring.smoothing_frames)
 
 
 @in_place

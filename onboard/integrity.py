@@ -24,13 +24,15 @@ class Window(NamedTuple):
     """One axis's design model for the motions, and its `errors` and their `covariances` in each recent frame.
 
     `step` maps the `inputs` of the latest frame to the next motions: they are the motions, the channels, the gusts
-    and a constant acceleration. `allowed` is how far the design's mismatch can move each motion in one window, and
-    `usual` is the covariance of that. `predicted` is the controller's state, had the model been right.
+    and a constant acceleration. A unit of each motion's mismatch can move the motions by `reach` in one
+    window, and moves them by `held` if it lasts. `usual` is the mismatch's deviation.
+    `predicted` is the controller's state, had the model been right.
     """
 
     rows: Integers
     step: Floats
-    allowed: Floats
+    reach: Floats
+    held: Floats
     usual: Floats
     cost: Floats
     inputs: Floats
@@ -40,22 +42,22 @@ class Window(NamedTuple):
 
 
 class Monitor:
-    """The two tests for one axis, whose mismatch has the covariance `mismatch` in the design."""
+    """The two tests for one axis, whose mismatch has the deviations `usual`. Those may change."""
 
-    def __init__(self, steady: Steady, policy: Policy, mismatch: Floats, settings: Integrity) -> None:
+    def __init__(self, steady: Steady, policy: Policy, usual: Floats, settings: Integrity) -> None:
         controller, m = policy.controller, len(steady.rows)
         frames = max(round(settings.window_seconds / controller.problem.dt), 1)
         A, B = discretize(steady.model[:, :m], np.hstack([steady.model[:, m:], np.eye(m)]), controller.problem.dt)
-        moved = [B[:, -m:] * np.sqrt(mismatch.diagonal())]
+        moved = [B[:, -m:]]
         for _ in range(frames - 1):
             moved.append(A @ moved[-1])
-        held = np.sum(moved, axis=0)
         self._policy, self._settings = policy, settings
         self._window = Window(
             rows=steady.rows,
             step=np.hstack([A, B]),
-            allowed=DEVIATIONS * np.abs(moved).sum(axis=(0, 2)),
-            usual=held @ held.T,
+            reach=np.abs(moved).sum(axis=0),
+            held=np.sum(moved, axis=0),
+            usual=usual,
             cost=np.array(controller.quadratic.P),
             inputs=np.zeros(m + B.shape[1]),
             errors=np.zeros((frames, m)),
@@ -72,15 +74,13 @@ class Monitor:
         self.skip()
         self._window.errors[:] = self._window.covariances[:] = 0
 
-    def step(self, course: Record, x: Floats, corrections: Floats, state: Floats, rougher: float) -> tuple[bool, bool]:
+    def step(self, course: Record, x: Floats, corrections: Floats, state: Floats) -> tuple[bool, bool]:
         """Whether the residual test fires, and whether the intervals are inverted.
 
         `x` is the filter's state, and `corrections` the covariance of its latest correction. `state` is what the
-        controller is given. The mismatch has `rougher` times its variance in the design.
+        controller is given.
         """
-        strayed, gap, deviation, cost = _test(
-            self._window, course, x, corrections, self._settings.residual_sigmas, rougher
-        )
+        strayed, gap, deviation, cost = _test(self._window, course, x, corrections, self._settings.residual_sigmas)
         margin = self._settings.inversion_sigmas * deviation
         # The quadratic parts are cheap, and only a gap in them is worth a search of the bounds.
         if gap <= margin:
@@ -94,9 +94,7 @@ class Monitor:
 
 @pinned
 @kernel
-def _test(
-    w: Window, course: Record, x: Floats, corrections: Floats, sigmas: float, rougher: float
-) -> tuple[bool, float, float, float]:
+def _test(w: Window, course: Record, x: Floats, corrections: Floats, sigmas: float) -> tuple[bool, float, float, float]:
     """The residual test, the gap between the two states' quadratic costs, its deviation, and the larger cost."""
     _remember(w, course, x, corrections)
     error, covariance = _roll(w)
@@ -104,7 +102,10 @@ def _test(
     for i in range(n):
         w.predicted[i] = state[i] - (error[i] if i < m else 0.0)
     for i in range(m):
-        strayed |= abs(error[i]) > math.sqrt(rougher) * w.allowed[i] + sigmas * math.sqrt(max(covariance[i, i], 0.0))
+        allowed = sigmas * math.sqrt(max(covariance[i, i], 0.0))
+        for j in range(m):
+            allowed += DEVIATIONS * w.reach[i, j] * w.usual[j]
+        strayed |= abs(error[i]) > allowed
     # The two costs share nearly all their uncertainty: their difference is exactly `slope` times the error.
     slope, measured, predicted, variance = np.zeros(m), 0.0, 0.0, 0.0
     for i in range(n):
@@ -114,9 +115,18 @@ def _test(
             if i < m:
                 slope[i] += w.cost[i, j] * (state[j] + w.predicted[j])
     for i in range(m):
+        by_mismatch = 0.0
         for j in range(m):
-            variance += slope[i] * (covariance[i, j] + rougher * w.usual[i, j]) * slope[j]
+            variance += slope[i] * covariance[i, j] * slope[j]
+            by_mismatch += slope[j] * w.held[j, i] * w.usual[i]
+        variance += by_mismatch * by_mismatch
     return strayed, abs(measured - predicted), math.sqrt(max(variance, 0.0)), max(measured, predicted)
+
+
+@in_place
+def _felt(course: Record, j: int, motions: int) -> float:
+    """One entry of the point, with a channel where it really is: an actuator's lag is no fault of the model."""
+    return course.now[j] + (course.lag[j - motions] - course.usual_lag[j - motions] if j >= motions else 0.0)
 
 
 @in_place
@@ -126,7 +136,7 @@ def _remember(w: Window, course: Record, x: Floats, corrections: Floats) -> None
     size = len(w.inputs) - ALL_GUSTS - m
     if not math.isnan(w.inputs[0]):
         for j in range(m, size):
-            w.inputs[j] = (w.inputs[j] + course.now[j]) / 2
+            w.inputs[j] = (w.inputs[j] + _felt(course, j, m)) / 2
         for i in range(m):
             for age in range(len(w.errors) - 1):
                 w.errors[age, i] = w.errors[age + 1, i]
@@ -139,7 +149,7 @@ def _remember(w: Window, course: Record, x: Floats, corrections: Floats) -> None
             for j in range(m):
                 w.covariances[-1, i, j] = corrections[w.rows[i], w.rows[j]]
     for j in range(size):
-        w.inputs[j] = course.now[j]
+        w.inputs[j] = _felt(course, j, m)
     for g in range(ALL_GUSTS):
         w.inputs[size + g] = x[GUSTS + g]
     for i in range(m):

@@ -38,7 +38,8 @@ _MOTIONS = af.MOTIONS // 2
 _LOAD = af.MOTIONS  # The `cut` of the load factor.
 # `ahead` is the next nominal state, and `wanted` the one to ask of the whole hull. `carried` is the part of the error
 # that no noise made. `mismatch` is the mean square over so many `seconds`. `motions` are the estimate as the air meets
-# it. `crowded` says that the set point takes more of the fullest limit than the noise does.
+# it. `crowded` says that the set point takes more of the fullest limit than the noise does. `usual` is the
+# deviation of the mismatch that the monitor allows for.
 STATE = fields(
     *("scale", "risk", "steady_risk", "seconds"),
     flying=bool,
@@ -46,6 +47,7 @@ STATE = fields(
     crowded=bool,
     mismatch=(_MOTIONS, _MOTIONS),
     motions=(_MOTIONS,),
+    usual=(_MOTIONS,),
     **dict.fromkeys(("ahead", "wanted", "carried"), (MAX_STATES,)),
 )
 
@@ -126,6 +128,7 @@ def new_tube(controller: LinearController, steady: Steady, noise: AxisNoise, pro
 
 def restart(tube: Tube) -> None:
     state, tube.signals["square"] = tube.state, 1.0
+    state["usual"] = np.sqrt(tube.designed.diagonal())
     state["flying"], state["claimed"], state["seconds"], state["risk"] = False, False, 0.0, 1.0
 
 
@@ -172,6 +175,11 @@ def _measure_noise(tube: Tube, course: Record, belief: Belief, conditions: Condi
             t.mismatch[i, j] += gain * (
                 (square if t.flying else conditions.rougher * tube.designed[i, j]) - t.mismatch[i, j]
             )
+        # The monitor must not grow used to damage, so it allows for only so much.
+        designed = tube.designed[i, i]
+        t.usual[i] = np.sqrt(
+            max(max(conditions.rougher, 1.0) * designed, min(t.mismatch[i, i], s.most_usual * designed))
+        )
     for k in range(len(now.shocks)):
         i, j = tube.outlook.pairs[k]
         if i >= 0:
@@ -186,7 +194,11 @@ def _measure_noise(tube: Tube, course: Record, belief: Belief, conditions: Condi
                 met += tube.seen[j, a] * belief.x[row]
                 for b, column in enumerate(tube.filtered):
                     variance += tube.seen[j, a] * belief.errors[row, column] * tube.seen[j, b]
-        now.estimate[j] = conditions.inflation * abs(variance) + _least(tube.signals[j], s) ** 2
+        signal = tube.signals[j]
+        if not t.flying:
+            signal.square += tube.dt / s.signal_seconds * (1 - signal.square)
+        now.excess[j] = max(signal.square, 1.0)
+        now.estimate[j] = conditions.inflation * abs(variance) + now.excess[j] * _least(signal, s) ** 2
         if j < m:
             t.motions[j] = met
 
@@ -214,9 +226,6 @@ def _measure_room(tube: Tube, course: Record, conditions: Conditions, s: Certify
             now.above[j] = ((1 - OFFSET_ALLOWANCE) * signal.high - base) / conditions.lively - kept
         if signal.throttle:
             now.below[j], now.above[j] = min(now.below[j], conditions.throttle), min(now.above[j], conditions.throttle)
-        if not t.flying:
-            signal.square += tube.dt / s.signal_seconds * (1 - signal.square)
-        now.excess[j] = max(signal.square, 1.0)
         signal.deviation = deviation(tube.outlook, now, j, len(tube.outlook.steps) - 1)
         needed, room = tube.sigmas * signal.deviation, min(now.below[j], now.above[j])
         fits = min((now.below[j] - needed) / -signal.least, (now.above[j] - needed) / signal.most)
@@ -240,6 +249,7 @@ def fly(tube: Tube, course: Record, pair: Floats, s: Certifying, action: Floats)
         now.error[i] = course.given[i] - t.scale * pair[i]
         t.carried[i] += t.ahead[i] - t.scale * pair[i]
     risk, lag, sigmas = bound(tube.outlook, now), 0.0, 0.0
+    gain = tube.dt / s.signal_seconds * s.mismatch_seconds / (t.seconds + s.mismatch_prior)  # Quicker at first.
     for j in range(len(tube.signals)):
         signal, error, carried, nominal, base = tube.signals[j], 0.0, 0.0, 0.0, 0.0
         for i in range(len(now.error)):
@@ -252,10 +262,8 @@ def fly(tube: Tube, course: Record, pair: Floats, s: Certifying, action: Floats)
         signal.departure = error - carried
         if t.flying:
             # Mismatch that goes with the gusts adds more than independent sources do, which shows only here.
-            explained = (signal.deviation**2 - now.estimate[j] + _least(signal, s) ** 2) / now.excess[j]
-            signal.square += (
-                tube.dt / s.signal_seconds * (min(signal.departure**2 / explained, s.wildest) - signal.square)
-            )
+            explained = (signal.deviation**2 - now.estimate[j]) / now.excess[j] + _least(signal, s) ** 2
+            signal.square += gain * (min(signal.departure**2 / explained, s.wildest) - signal.square)
         if signal.goal:
             lag = max(lag, 2 * abs(carried) / (signal.high - signal.low))
             sigmas = max(sigmas, abs(signal.departure) / signal.deviation)

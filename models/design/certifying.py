@@ -16,6 +16,7 @@ class Certifying(NamedTuple):
     signal_seconds: float = 30.0  # Each limited signal is held to its claimed deviation over this time.
     mismatch_seconds: float = 15.0  # The mismatch is averaged over this time,
     mismatch_prior: float = 3.0  # from the design's, which counts as so many seconds of it.
+    most_usual: float = 36.0  # The monitor allows for up to so many times the design's variance of it.
 
     evidence: float = 8.5  # A CUSUM test with this evidence, short of an alarm, puts the model in doubt
     doubt_seconds: float = 3.0  # for this long.
