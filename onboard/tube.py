@@ -153,7 +153,7 @@ def prepare(tube: Tube, course: Record, belief: Belief, conditions: Conditions, 
 
 @in_place
 def _least(signal: Record, s: Certifying) -> float:
-    return s.least_deviation * min(-signal.low, signal.high)
+    return max(s.least_deviation * min(-signal.low, signal.high), s.probe_error * signal.probe)
 
 
 @in_place

@@ -10,7 +10,8 @@ class Certifying(NamedTuple):
     # which any of its corrections has lately been larger than it said.
     confidence: float = 1.2
     correction_seconds: float = 10.0
-    least_deviation: float = 0.005  # No signal is claimed to be surer than this share of its limit.
+    least_deviation: float = 0.005  # No signal is claimed to be surer than this share of its limit,
+    probe_error: float = 0.2  # or this share of the probe's amplitude in it, which lags and errors of gain spoil.
     wildest: float = 25.0  # A correction's square counts as at most so many variances.
     first_square: float = 2.0  # At the start the weather is not known, and they are taken to be so many.
     signal_seconds: float = 30.0  # Each limited signal is held to its claimed deviation over this time.

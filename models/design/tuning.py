@@ -119,8 +119,8 @@ class Selecting(NamedTuple):
     decisive: float = 40.0  # A lead that needs no dwell.
     margin: float = 10.0  # This lead must last for `dwell`.
     dwell: float = 0.35
-    slight: float = 2.0  # This one, between two failures or back to health, must last for `patience`,
-    slight_from_health: float = 5.0  # and so must this one away from health.
+    slight: float = 1.0  # This one, between two failures or back to health, must last for `patience`,
+    slight_from_health: float = 9.0  # and so must this one away from health.
     patience: float = 4.0
     unknown: float = 45.0  # The squared misfit beyond which the aircraft is near no model,
     unknown_seconds: float = 2.0  # if it lasts this long.
@@ -143,7 +143,7 @@ class Diagnosis(NamedTuple):
     near_stall: float = 0.4  # Past this share of the way from the trim's alpha to the stall, the model is suspect.
     settling: float = 20.0  # Seconds of full probing after an alarm, or twice that
     clear_lead: float = 15.0  # while the selected model's lead is below this.
-    poor_fit: float = 25.0  # With a worse misfit than this, the parameters are re-opened without an alarm,
+    poor_fit: float = 35.0  # With a worse misfit than this, the parameters are re-opened without an alarm,
     look_seconds: float = 5.0  # this long after the last one,
     second_looks: int = 2  # at most so many times.
 
