@@ -8,6 +8,7 @@ from intervalq.identification.online.adaptation import Correction
 from intervalq.identification.online.ekf import AircraftFilter
 from intervalq.identification.online.trail import Trail, stretch
 from intervalq.models.actuators import HALF_STEPS, Actuators
+from intervalq.models.airframe import SPEED
 from intervalq.models.arrays import Floats
 from intervalq.models.body import Body
 from intervalq.models.design.airmass import drifting_covariance, join_air
@@ -38,6 +39,7 @@ def belief(ekf: AircraftFilter, change: Floats, drift: float = 0.0) -> Belief:
     x, (errors, corrections) = _present(body, ekf.process, ekf.trail, ekf.correction, ekf.interval)
     if drift:
         errors, corrections = _drifting(x, errors, corrections, drift)
+        errors[SPEED, SPEED] += ekf.bank.assumptions.bias[SPEED] ** 2  # As in `design_covariances`.
     return Belief(body, ekf.actuators, x, errors, corrections, change, drift)
 
 

@@ -110,4 +110,6 @@ def design_covariances(
     P, _, _, process = settle(airframe, trim, 0 * tolerance, doubt, dt, _SETTLING_SECONDS)
     errors, corrections = spread_ahead(process, P, process.F @ P @ process.F.T + process.Q, assumptions.latency / dt)
     x, drift = np.array(trim.state), assumptions.pace.drift
+    if drift:  # The filter has no state for the airspeed's bias, which is then as large as what the gusts leave.
+        errors[af.SPEED, af.SPEED] += assumptions.bias[af.SPEED] ** 2
     return _INFLATION * drifting_covariance(errors, x, drift), _INFLATION * drifting_covariance(corrections, x, drift)

@@ -102,7 +102,7 @@ def steady_states(name: str, axis: Axis, trim: Trim, problem: LinearProblem) -> 
 
 def smoothing_frames(name: str, axes: Mapping[str, Axis], airframe: Airframe, steering: Steering, dt: float) -> float:
     """The time constant of the offset that the set point of the axis of that `name` allows for."""
-    used = np.vstack([axis.patterns for axis in axes.values()]).any(axis=0)
+    used = np.abs(np.vstack([axis.patterns for axis in axes.values()])).sum(axis=0)
     jostled = not axes[name].probed and any(e.twin for e in compress(airframe.effectors, used))
     return steering.jostled_seconds / dt if jostled else steering.smoothing_frames
 
