@@ -21,7 +21,7 @@ from intervalq.models.failures import SENSORS
 from intervalq.models.problem import RISK
 from intervalq.models.wind import FORWARD_GUST
 from intervalq.onboard.events import Announcer, Cause
-from intervalq.onboard.evidence import Evidence
+from intervalq.onboard.evidence import AssumptionTests
 from intervalq.onboard.guidance import Guidance
 from intervalq.onboard.guidance.plan import ApproachPlan, plan_approach
 from intervalq.onboard.guidance.situation import Orders, Situation, within
@@ -74,7 +74,7 @@ class Engagement:
         self.observer = Observer(ready.aeroplane, self.bank, tuning, self._frame(first))
         self.observer.filter.x[MASS] = self.bank.airframe.mass / ready.mass - 1
         self.announcer, self._probe = Announcer(tuning.integrity.quiet_seconds), new_probe(self.bank)
-        self._evidence, self._reasons, self.risk = Evidence(self.bank, tuning.certifying), set[Status](), 1.0
+        self._evidence, self._reasons, self.risk = AssumptionTests(self.bank, tuning.certifying), set[Status](), 1.0
         self._drift = self.bank.assumptions.pace.drift
         self.selected, self.scenario = 0, self.bank.scenarios[0]
         self._hand_over()

@@ -36,7 +36,7 @@ class _Memory(NamedTuple):
     expected: Floats
 
 
-class Evidence:
+class AssumptionTests:
     """`inflation` is the factor on the filter's covariances that the risk is worked out with."""
 
     def __init__(self, bank: Bank, settings: Certifying) -> None:

@@ -82,7 +82,7 @@ class Observer:
     def airspeed_deviation(self) -> float:
         """Of the true airspeed from the estimate: the forward gust's, and more where no sensor anchors that."""
         ekf = self.filter
-        drift = 0.0 if ekf.health[af.SPEED] == SOUND else ekf.tuning.approaching.blind_speed * ekf.x.item(af.SPEED)
+        drift = 0.0 if ekf.health[af.SPEED] == SOUND else self._settings.blind_speed * ekf.x.item(af.SPEED)
         return math.sqrt(ekf.process.gust_variance.item(FORWARD_GUST) + drift**2)
 
     def step(self, frame: Frame) -> None:
@@ -90,7 +90,7 @@ class Observer:
         ekf, selector, s = self.filter, self.selector, self._settings
         if ekf.health[af.SPEED] > SOUND and not (self.identifying or selector.unknown):
             # Without the airspeed, a slower and lighter aircraft with more lift flies alike, and the filter drifts so.
-            models, worth = selector.models, frame.interval / ekf.tuning.approaching.blind_seconds
+            models, worth = selector.models, frame.interval / s.blind_seconds
             ekf.know_mass(1 + ekf.x.item(MASS))
             ekf.anchor(models.signatures[:, selector.selected], models.tolerance**2 / worth)
         ekf.step(frame)

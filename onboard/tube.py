@@ -70,7 +70,7 @@ class Conditions(NamedTuple):
     throttle: float = np.inf
 
 
-class Tube(NamedTuple):
+class AxisTube(NamedTuple):
     """`response` takes the error and the sources to the limited signals, and `closed` takes the error through a step.
 
     `designed` is the mismatch's covariance in the design. The hull leaves the error `sigmas` deviations of room.
@@ -93,7 +93,7 @@ class Tube(NamedTuple):
     dt: float
 
 
-def new_tube(controller: LinearController, steady: Steady, noise: AxisNoise, probe: Phasors, s: Certifying) -> Tube:
+def new_tube(controller: LinearController, steady: Steady, noise: AxisNoise, probe: Phasors, s: Certifying) -> AxisTube:
     """`probe` holds the pair's response to each effector's probe."""
     problem, m = controller.problem, len(steady.rows)
     limited, n = problem.limited, len(problem.A)
@@ -107,7 +107,7 @@ def new_tube(controller: LinearController, steady: Steady, noise: AxisNoise, pro
     # The shocks are read from the filter's covariance and from the mismatch's, by the places in those.
     places = np.zeros(len(loop.F), np.int64)
     places[noise.shaken], places[noise.missed] = noise.filtered, -1 - np.arange(m)
-    return Tube(
+    return AxisTube(
         state=np.zeros(1, STATE)[0],
         signals=signals,
         now=Present(np.zeros(len(loop.F)), np.zeros(len(outlook.pairs)), *np.ones((4, len(limited)))),
@@ -126,7 +126,7 @@ def new_tube(controller: LinearController, steady: Steady, noise: AxisNoise, pro
     )
 
 
-def restart(tube: Tube) -> None:
+def restart(tube: AxisTube) -> None:
     state, tube.signals["square"] = tube.state, 1.0
     state["usual"] = np.sqrt(tube.designed.diagonal())
     state["flying"], state["claimed"], state["seconds"], state["risk"] = False, False, 0.0, 1.0
@@ -134,7 +134,7 @@ def restart(tube: Tube) -> None:
 
 @pinned
 @in_place
-def prepare(tube: Tube, course: Record, belief: Belief, conditions: Conditions, s: Certifying) -> bool:
+def prepare(tube: AxisTube, course: Record, belief: Belief, conditions: Conditions, s: Certifying) -> bool:
     """Measure the noise and the room, and say whether the tube's law could fly. If so, `wanted` is filled in."""
     t, now = tube.state, tube.now
     _measure_noise(tube, course, belief, conditions, s)
@@ -157,7 +157,7 @@ def _least(signal: Record, s: Certifying) -> float:
 
 
 @in_place
-def _measure_noise(tube: Tube, course: Record, belief: Belief, conditions: Conditions, s: Certifying) -> None:
+def _measure_noise(tube: AxisTube, course: Record, belief: Belief, conditions: Conditions, s: Certifying) -> None:
     """Fill in the sources, their shocks, and the estimate's error."""
     t, now, m, n = tube.state, tube.now, len(tube.trim), len(tube.closed)
     missed, gusts = len(now.error) - m, len(tube.filtered) - m
@@ -204,7 +204,7 @@ def _measure_noise(tube: Tube, course: Record, belief: Belief, conditions: Condi
 
 
 @in_place
-def _measure_room(tube: Tube, course: Record, conditions: Conditions, s: Certifying) -> None:
+def _measure_room(tube: AxisTube, course: Record, conditions: Conditions, s: Certifying) -> None:
     """Fill in each signal's deviation, scale the hull, and leave the rest of the room to the error."""
     t, now, fullest = tube.state, tube.now, np.inf
     t.scale, t.steady_risk = 1.0, 0.0
@@ -242,7 +242,7 @@ def _measure_room(tube: Tube, course: Record, conditions: Conditions, s: Certify
 
 @pinned
 @in_place
-def fly(tube: Tube, course: Record, pair: Floats, s: Certifying, action: Floats) -> bool:
+def fly(tube: AxisTube, course: Record, pair: Floats, s: Certifying, action: Floats) -> bool:
     """Given the whole hull's nominal `pair`, fill in the risk and the `action`, and say whether that is to be flown."""
     t, now, n = tube.state, tube.now, len(tube.closed)
     for i in range(n):

@@ -30,8 +30,6 @@ class Approaching(NamedTuple):
     gust_additive: float = 1.5  # The approach is faster by so many deviations of the forward gust,
     most_additive: float = 0.06  # up to this share.
     gust_room: float = 5.0  # Where it can, it keeps so many of those deviations below the flaps' greatest speed.
-    blind_speed: float = 0.035  # With no airspeed sensor, the estimate's deviation is this share of the speed.
-    blind_seconds: float = 30.0  # The selected model then counts as a reading of the parameters in each such time.
     gusts_by_rudder: float = 32.0  # An aircraft that rolls by its rudder alone needs a speed of so many of them.
     last_resort: float = 1.2  # With no approach that has its margins, it lands at this multiple of its least speed.
     intercept: float = math.radians(35)  # The angle at which it closes on the centreline, where it has the room.
@@ -47,9 +45,7 @@ class Approaching(NamedTuple):
     level_height: float = 8.0  # An aircraft that needs a bank to fly straight gives it up from this height.
     touchdown: float = 430.0  # Where it aims to touch down,
     seconds_by_thrust: float = 7.3  # or so long past the threshold with thrust alone, which the ground pulls down,
-    headwind_seconds: float = (
-        15.0  # and further by this time's worth of the headwind, whose shear brings it down early;
-    )
+    headwind_seconds: float = 15.0  # and further by this time's worth of the headwind, whose shear drops it early;
     sink: float = 0.85  # at this rate, m/s,
     sink_by_thrust: float = 1.8  # or this one with thrust alone, which floats on a gentler slope,
     flare_seconds: float = 6.0  # after a flare of this length,

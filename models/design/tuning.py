@@ -146,6 +146,8 @@ class Diagnosis(NamedTuple):
     poor_fit: float = 35.0  # With a worse misfit than this, the parameters are re-opened without an alarm,
     look_seconds: float = 5.0  # this long after the last one,
     second_looks: int = 2  # at most so many times.
+    blind_speed: float = 0.035  # With no airspeed sensor, the estimate's deviation is this share of the speed.
+    blind_seconds: float = 30.0  # The selected model then counts as a reading of the parameters in each such time.
 
 
 class Integrity(NamedTuple):
