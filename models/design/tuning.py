@@ -283,4 +283,11 @@ def scaled_tuning(pace: Pace) -> Tuning:
             (slow, "follow_seconds jostled_seconds"),
         ),
         commanding=scaled(t.commanding, (slow, "dive_seconds hold_seconds")),
+        # A slow aircraft rides the gusts, and a loop that held its height as tightly as a transport's would saturate.
+        approaching=scaled(
+            t.approaching,
+            (slow, "final_seconds"),
+            (slow**2, "gate settled_height speed_unit"),
+            (slow**-2, "height_unit sink_unit"),
+        ),
     )
