@@ -76,26 +76,20 @@ def query(
     name = database.choose(controller)
     chosen = database.controllers[name]
     answers = chosen.query(read_table(states, chosen.state_names).matrix(chosen.state_names))
-    rows = zip(
-        *(array.tolist() for array in (answers.certified, answers.lower, answers.upper, answers.actions)), strict=True
-    )
+    columns = {name: array.tolist() for name, array in vars(answers).items() if array is not None}
+    actions, names = columns.pop("actions"), chosen.action_names
+    rows = zip(zip(*columns.values(), strict=True), actions, strict=True)
     if json:
-        names = chosen.action_names
         print_json(
             [
-                {
-                    "certified": certified,
-                    "lower": lower,
-                    "upper": upper,
-                    "action": dict(zip(names, action, strict=True)),
-                }
-                for certified, lower, upper, action in rows
+                dict(zip(columns, bounds, strict=True), action=dict(zip(names, action, strict=True)))
+                for bounds, action in rows
             ]
         )
     else:
         print_table(
-            ("row", "certified", "lower", "upper", *chosen.action_names),
-            ((number, *bounds, *action) for number, (*bounds, action) in enumerate(rows, 1)),
+            ("row", *columns, *names),
+            ((number, *bounds, *action) for number, (bounds, action) in enumerate(rows, 1)),
             title=f"{name} ({chosen.standing})",
         )
 

@@ -1,5 +1,6 @@
 """The risk and the expected return, against simulations that share no code with their proofs."""
 
+import json
 import math
 from dataclasses import replace
 
@@ -159,3 +160,10 @@ def test_a_noise_table_of_the_wrong_shape_names_its_field():
             actions={"u": {"min": -1, "max": 1, "weight": 1}},
             noise={"E": [[1, 1]], "sigma": [0.1, 0.1], "correlation": [0.5]},
         )
+
+
+def test_query_gives_the_expected_return(mixed, command, tmp_path):
+    (tmp_path / "states.csv").write_text("x0,x1\n0.1,0\n")
+    database = save(tmp_path / "a.h5", {"c": mixed})
+    (row,) = json.loads(command("query", database.path, "--states", tmp_path / "states.csv", "--json").stdout)
+    assert row["expected_lower"] < row["expected_upper"] < row["upper"] and list(row["action"]) == ["u", "v"]
