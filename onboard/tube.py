@@ -128,7 +128,7 @@ def new_tube(controller: LinearController, steady: Steady, noise: AxisNoise, pro
 
 def restart(tube: AxisTube) -> None:
     state, tube.signals["square"] = tube.state, 1.0
-    state["usual"] = np.sqrt(tube.designed.diagonal())
+    state["mismatch"], state["usual"] = tube.designed, np.sqrt(tube.designed.diagonal())
     state["flying"], state["claimed"], state["seconds"], state["risk"] = False, False, 0.0, 1.0
 
 
@@ -136,7 +136,7 @@ def restart(tube: AxisTube) -> None:
 @in_place
 def prepare(tube: AxisTube, course: Record, belief: Belief, conditions: Conditions, s: Certifying) -> bool:
     """Measure the noise and the room, and say whether the tube's law could fly. If so, `wanted` is filled in."""
-    t, now = tube.state, tube.now
+    t = tube.state
     _measure_noise(tube, course, belief, conditions, s)
     _measure_room(tube, course, conditions, s)
     t.claimed, t.risk = t.flying, 1.0
@@ -148,7 +148,7 @@ def prepare(tube: AxisTube, course: Record, belief: Belief, conditions: Conditio
         t.ahead[i] -= course.move[i]
         t.wanted[i] = t.ahead[i] / t.scale
     t.claimed &= t.flying
-    return t.flying or (conditions.trusted and t.steady_risk <= s.entry_risk and abs(now.error.sum()) < np.inf)
+    return t.flying or (conditions.trusted and t.steady_risk <= s.entry_risk)
 
 
 @in_place

@@ -8,7 +8,7 @@ class Certifying(NamedTuple):
 
     # The noise that the risk is worked out for is the filter's own, times a confidence factor, and times the most by
     # which any of its corrections has lately been larger than it said.
-    confidence: float = 1.2
+    confidence: float = 1.35
     correction_seconds: float = 10.0
     least_deviation: float = 0.005  # No signal is claimed to be surer than this share of its limit,
     probe_error: float = 0.2  # or this share of the probe's amplitude in it, which lags and errors of gain spoil.
