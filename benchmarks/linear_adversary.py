@@ -1,13 +1,15 @@
 """A million closed-loop steps on a database's design models, against the worst disturbances that are proved for.
 
-Usage: python benchmarks/linear_adversary.py [DATABASE]. The default is the full 747 database.
+Usage: python benchmarks/linear_adversary.py [DATABASE]. The default is a format 1 database of the 747, whose
+disturbances are bounded. Controllers with noise have no worst case, and are left out.
 """
 
 import sys
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
-from _common import full_database, table
+from _common import table
 
 from intervalq.controllers.base import Standing
 from intervalq.controllers.database import Database
@@ -18,6 +20,7 @@ from intervalq.models.arrays import Floats
 
 TOTAL = 1_000_000
 STEPS = 100
+BOUNDED = Path(__file__).parent.parent / "tests" / "released" / "fleet1.h5"
 
 
 def worst_corners(controller: LinearController, random: np.random.Generator) -> tuple[Floats, Floats]:
@@ -73,8 +76,10 @@ def attack(controller: LinearController, flights: int, tally: Counter[str], rand
 
 
 def main() -> None:
-    database = Database.open(sys.argv[1] if len(sys.argv) > 1 else full_database())
-    linear = dict.fromkeys(c for c in database.controllers.values() if isinstance(c, LinearController))
+    database = Database.open(sys.argv[1] if len(sys.argv) > 1 else BOUNDED)
+    linear = dict.fromkeys(
+        c for c in database.controllers.values() if isinstance(c, LinearController) and not c.problem.noise
+    )
     rows, random = [], np.random.default_rng(0)
     for standing in Standing:
         if group := [controller for controller in linear if controller.standing == standing]:

@@ -39,7 +39,7 @@ def belief(ekf: AircraftFilter, change: Floats, drift: float = 0.0) -> Belief:
     x, (errors, corrections) = _present(body, ekf.process, ekf.trail, ekf.correction, ekf.interval)
     if drift:
         errors, corrections = _drifting(x, errors, corrections, drift)
-        errors[SPEED, SPEED] += ekf.bank.assumptions.bias[SPEED] ** 2  # As in `design_covariances`.
+    errors[SPEED, SPEED] += ekf.bank.assumptions.bias[SPEED] ** 2  # The filter has no state for it.
     return Belief(body, ekf.actuators, x, errors, corrections, change, drift)
 
 

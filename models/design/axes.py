@@ -20,7 +20,6 @@ from intervalq.models.trim import STALL_MARGIN
 from intervalq.models.wind import LINEAR_GUSTS
 
 HORIZON_SECONDS = 20.0  # The discount's time constant, at a 747's pace.
-JOSTLING = 300.0  # A lone elevon costs so many times more, since it rolls only by pitching what thrust alone must hold.
 SHORT_OF_LOSS = math.radians(0.5)
 
 NEGLIGIBLE = 1e-4  # An entry is dropped if, at full scale, it moves its motion by this share of its limit a second.
@@ -166,9 +165,7 @@ def axis_problems(airframe: Airframe, trim: Trim, needs: Requirements) -> dict[s
             (motion, _UNITS[row], low[row], high[row], needs.weights.motions[row] / needs.limits[row] ** 2)
             for motion, row in zip(AXES[name].motions, rows, strict=True)
         ]
-        jostles = name == LATERAL and steers_by_thrust(airframe)[0] and airframe.effectors[channels[0].probe].twin
-        weights = replace(needs.weights, surfaces=needs.weights.surfaces * (JOSTLING if jostles else 1))
-        problem = _problem(name, axis, channels, motions, replace(needs, weights=weights))
+        problem = _problem(name, axis, channels, motions, needs)
         if name == LONGITUDINAL and (loads := needs.assumptions.load_limits):
             problem = replace(problem, outputs=load_output(airframe, trim, axis, loads))
         problems[name] = axis, problem

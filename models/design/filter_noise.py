@@ -31,7 +31,6 @@ from intervalq.models.failures import SENSORS
 from intervalq.models.wind import DOWN_GUST, GUST_LENGTH, LINEAR_GUSTS, ROLLING_GUST, rolling_share
 
 _SETTLING_SECONDS = 10.0
-_INFLATION = 1.35  # The factor that a step's evidence usually puts on the filter's covariances.
 
 
 class Variances(NamedTuple):
@@ -112,4 +111,5 @@ def design_covariances(
     x, drift = np.array(trim.state), assumptions.pace.drift
     if drift:  # The filter has no state for the airspeed's bias, which is then as large as what the gusts leave.
         errors[af.SPEED, af.SPEED] += assumptions.bias[af.SPEED] ** 2
-    return _INFLATION * drifting_covariance(errors, x, drift), _INFLATION * drifting_covariance(corrections, x, drift)
+    confidence = assumptions.tuning.certifying.confidence
+    return confidence * drifting_covariance(errors, x, drift), confidence * drifting_covariance(corrections, x, drift)

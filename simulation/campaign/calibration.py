@@ -10,8 +10,7 @@ from scipy import special
 from intervalq.simulation.campaign.score import Score
 from intervalq.simulation.claims import LEVELS
 
-STANDARD_ERRORS = 2.0  # The sampling error that an observed share is allowed,
-SIGNIFICANCE = 0.025  # and the same for the count of minutes.
+SIGNIFICANCE = 0.025  # A claim fails if chance would explain the excess less often than this.
 
 
 @dataclass(frozen=True)
@@ -56,10 +55,11 @@ def calibration(scores: Sequence[Score]) -> Calibration:
 
 def _tails(signal: str, counts: list[tuple[int, ...]]) -> list[Tail]:
     steps, *beyond = np.transpose(counts)
-    tails = []
+    tails, freedoms = [], max(len(steps) - 1, 1)
     for level, count in zip(LEVELS, beyond, strict=True):
         claimed, observed = math.erfc(level / math.sqrt(2)), float(count.sum() / steps.sum())
-        error = float(np.linalg.norm(count - observed * steps) / steps.sum())
-        holds = observed - STANDARD_ERRORS * error <= claimed
+        error = float(np.linalg.norm(count - observed * steps) / steps.sum() * math.sqrt(len(steps) / freedoms))
+        # One run shows nothing of how runs differ, so it cannot fail.
+        holds = len(steps) == 1 or bool(observed + special.stdtrit(freedoms, SIGNIFICANCE) * error <= claimed)
         tails.append(Tail(signal, level, int(steps.sum()), claimed, observed, error, holds))
     return tails
