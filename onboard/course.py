@@ -23,11 +23,10 @@ from intervalq.onboard.probe import Probe
 _VECTORS = (
     "now",  # The present point,
     "state",  # and the design model's state there.
-    "lag",  # How far each channel's real position is from that,
-    "usual_lag",  # and the part of this that the offset has taken in.
     "point",  # The set point, which the goals ask for,
     "pair",  # and its pair.
     "offset",  # The smoothed accelerations that the linear model misses at the set point,
+    "coupled",  # the same unsmoothed, and with the other axis's noise,
     "missed",  # and what it misses at the present point.
     "probe",  # The pair that the probe causes at its full level.
     "move",  # How far this step has moved the set point's pair and its probe's.
@@ -81,8 +80,7 @@ def _locate(c: Record, wiring: Wiring, s: Steady, belief: Belief) -> None:
                 for later in range(i, end):
                     following += wiring.dynamics[i, later] * c.state[later]
                 c.state[i] = following
-        c.now[m + j], c.lag[j] = c.state[start], position - c.state[start]
-        c.usual_lag[j] += (c.lag[j] - c.usual_lag[j]) / (1.0 if c.fresh else wiring.smoothing_frames)
+        c.now[m + j] = c.state[start]
 
 
 @in_place
@@ -106,14 +104,8 @@ def propose(c: Record, wiring: Wiring, s: Steady, belief: Belief, goals: Goals, 
     now, point, positions = c.now[:size], c.point[:size], np.empty(len(wiring.trim))
     for e in range(len(positions)):
         positions[e] = belief.actuators.state[e].position
-    unmodelled(
-        s,
-        belief.body,
-        Flying(belief.x[:GUSTS], positions, now[m:], belief.change),
-        belief.x[GUSTS:MASS],
-        now,
-        c.missed[:],
-    )
+    flying = Flying(belief.x[:GUSTS], positions.copy(), now[m:], belief.change)
+    unmodelled(s, belief.body, flying, belief.x[GUSTS:MASS], now, c.missed[:])
     turning = turning_rates(belief.x, belief.x[GUSTS:MASS], belief.drift)
     for i in range(m):
         c.missed[i] += turning[s.rows[i]]
@@ -129,6 +121,7 @@ def propose(c: Record, wiring: Wiring, s: Steady, belief: Belief, goals: Goals, 
         for i in range(len(missed)):
             c.offset[i] += (missed[i] - c.offset[i]) / (1.0 if c.fresh else wiring.smoothing_frames)
         aim(s, c.offset[:], goals, point)
+    unmodelled(s, belief.body, flying, calm, point, c.coupled[:])
     if wiring.can_trade:
         _trade(s, c.offset[:], goals, point)
 

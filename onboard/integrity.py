@@ -124,19 +124,16 @@ def _test(w: Window, course: Record, x: Floats, corrections: Floats, sigmas: flo
 
 
 @in_place
-def _felt(course: Record, j: int, motions: int) -> float:
-    """One entry of the point, with a channel where it really is: an actuator's lag is no fault of the model."""
-    return course.now[j] + (course.lag[j - motions] - course.usual_lag[j - motions] if j >= motions else 0.0)
-
-
-@in_place
 def _remember(w: Window, course: Record, x: Floats, corrections: Floats) -> None:
     """Move the window on by a frame."""
     m = len(w.rows)
     size = len(w.inputs) - ALL_GUSTS - m
     if not math.isnan(w.inputs[0]):
         for j in range(m, size):
-            w.inputs[j] = (w.inputs[j] + _felt(course, j, m)) / 2
+            w.inputs[j] = (w.inputs[j] + course.now[j]) / 2
+        # The other axis's motion and an actuator's lag are no fault of this axis's model.
+        for i in range(m):
+            w.inputs[size + ALL_GUSTS + i] = (w.inputs[size + ALL_GUSTS + i] + course.coupled[i]) / 2
         for i in range(m):
             for age in range(len(w.errors) - 1):
                 w.errors[age, i] = w.errors[age + 1, i]
@@ -149,11 +146,11 @@ def _remember(w: Window, course: Record, x: Floats, corrections: Floats) -> None
             for j in range(m):
                 w.covariances[-1, i, j] = corrections[w.rows[i], w.rows[j]]
     for j in range(size):
-        w.inputs[j] = _felt(course, j, m)
+        w.inputs[j] = course.now[j]
     for g in range(ALL_GUSTS):
         w.inputs[size + g] = x[GUSTS + g]
     for i in range(m):
-        w.inputs[size + ALL_GUSTS + i] = course.offset[i]
+        w.inputs[size + ALL_GUSTS + i] = course.coupled[i]
 
 
 @kernel

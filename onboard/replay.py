@@ -80,15 +80,14 @@ def replay(database: Database, log: LogFiles, *, condition: str | None = None, c
     recording = survey(at_density(record, bank.airframe, None), bank.airframe, bank.trim)
     a, autopilot, notes = bank.airframe, Autopilot(database, bank.name), tuple(recording.remarks())
     pieces = calibrated(recording, zero=bool(record.unsigned) or not any(record.commanded[: a.surface_count]))
-    result = _watch(autopilot, bank, pieces, notes)
+    result, doubt = _watch(autopilot, bank, pieces, notes)
     changes = [event.time for event in result.events if event.kind in (Kind.CHANGE, Kind.SWITCH)]
     if record.thrust_known or len(a.jets) < 2 or not changes:
         return result
     # Thrust that is worked out from the motion hides a dead engine's loss, and leaves only its yaw to be explained.
-    other = _watch(autopilot, bank, [_with_one_engine_out(piece, a, changes[0]) for piece in pieces], notes)
+    other, its_doubt = _watch(autopilot, bank, [_with_one_engine_out(piece, a, changes[0]) for piece in pieces], notes)
     failure = bank.scenarios[other.selections[-1]].failure
-    simpler = len(other.events) < len(result.events) and other.unknown <= result.unknown
-    return other if simpler and any(effect.kind == "engine-out" for effect in failure.effects) else result
+    return other if its_doubt < doubt and any(effect.kind == "engine-out" for effect in failure.effects) else result
 
 
 def _with_one_engine_out(piece: Log, airframe: af.Airframe, noticed: float) -> Log:
@@ -103,7 +102,10 @@ def _with_one_engine_out(piece: Log, airframe: af.Airframe, noticed: float) -> L
     return replace(piece, effectors=effectors)
 
 
-def _watch(autopilot: Autopilot, bank: Bank, pieces: list[Log], notes: tuple[str, ...]) -> Replay:
+def _watch(
+    autopilot: Autopilot, bank: Bank, pieces: list[Log], notes: tuple[str, ...]
+) -> tuple[Replay, tuple[float, ...]]:
+    """The replay, and what is against it: an unknown aircraft, else the alarms, else its last model's distance."""
     frames, events = [_frames(piece, bank) for piece in pieces], []
     time = np.concatenate([times for times, _, _ in frames])
     selections, row = np.zeros(len(time), dtype=np.int64), 0
@@ -117,8 +119,11 @@ def _watch(autopilot: Autopilot, bank: Bank, pieces: list[Log], notes: tuple[str
             ekf, selections[row] = autopilot.observer.filter, autopilot.observer.selector.selected
             parameters[row], variances[row] = ekf.x[ekf.parameters], ekf.P.diagonal()[ekf.parameters]
             row += 1
-    unknown = bool(autopilot.observer.selector.unknown)
-    return Replay(bank, time, selections, parameters, np.sqrt(variances), unknown, tuple(events), notes)
+    selector, alarms = autopilot.observer.selector, sum(event.cause is Cause.ALARM for event in events)
+    result = Replay(
+        bank, time, selections, parameters, np.sqrt(variances), bool(selector.unknown), tuple(events), notes
+    )
+    return result, (result.unknown, alarms, selector.least)
 
 
 class _Silences:

@@ -33,7 +33,7 @@ class Cues(NamedTuple):
     effectiveness: Floats
 
 
-class Controller(Protocol):
+class Rival(Protocol):
     """It is made anew for each flight, from the starting condition's bank. It may have a `name`."""
 
     def __init__(self, bank: Bank) -> None: ...
@@ -42,7 +42,7 @@ class Controller(Protocol):
         """A command for each of the aircraft's effectors, as in `Command.action`."""
 
 
-def steer(controller: Controller, autopilot: Autopilot, time: float, z: Floats, applied: Floats) -> Floats:
+def steer(controller: Rival, autopilot: Autopilot, time: float, z: Floats, applied: Floats) -> Floats:
     """The controller's action, once the autopilot has watched this frame."""
     ekf, (bank_angle, path, airspeed) = autopilot.observer.filter, autopilot.commands
     change = ekf.x[ekf.parameters]

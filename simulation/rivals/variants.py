@@ -15,7 +15,7 @@ from intervalq.models.failures import HEALTHY
 from intervalq.onboard.autopilot import Autopilot
 from intervalq.simulation.nearest import right_models
 from intervalq.simulation.plant.turbulence import strengths
-from intervalq.simulation.rivals.controller import Controller
+from intervalq.simulation.rivals.controller import Rival
 from intervalq.simulation.rivals.indi import Indi
 from intervalq.simulation.rivals.mmae import MultipleModel
 from intervalq.simulation.trial import Trial
@@ -98,10 +98,10 @@ _SUPERVISORS: dict[str, Callable[[Autopilot, Trial, Airframe], Supervisor]] = {
     "mmae": _mmae,
     "lqr-bank": _lqr_bank,
 }
-_CONTROLLERS: dict[str, type[Controller]] = {Indi.name: Indi}
+_CONTROLLERS: dict[str, type[Rival]] = {Indi.name: Indi}
 VARIANTS = (*_SUPERVISORS, *_CONTROLLERS)
 
-Variant = str | type[Controller]
+Variant = str | type[Rival]
 """One of `VARIANTS`, or the class of a controller."""
 
 
@@ -116,9 +116,7 @@ def variant_name(variant: Variant) -> str:
     return str(variant)
 
 
-def take_up(
-    variant: Variant, autopilot: Autopilot, trial: Trial, true: Airframe
-) -> tuple[Supervisor, Controller | None]:
+def take_up(variant: Variant, autopilot: Autopilot, trial: Trial, true: Airframe) -> tuple[Supervisor, Rival | None]:
     """A variant's supervisor for one flight, and any controller that flies while the autopilot only watches."""
     name = variant_name(variant)
     if isinstance(variant, str) and name in _SUPERVISORS:
