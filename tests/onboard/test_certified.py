@@ -137,7 +137,14 @@ def unwatched(monkeypatch):
 def test_the_calibration_holds_and_rejects_a_halved_covariance(autopilot, flight_database, monkeypatch):
     honest = calibrated(autopilot, flight_database, 1.5)
     assert honest.holds and honest.certified_hours > 0.2
-    believing(monkeypatch, errors=lambda values: values / 2, corrections=lambda values: values / 2)()
+    true = tube.prepare
+
+    def halved(own, course, belief, conditions, settings):
+        """The filter's covariances and the mismatch's."""
+        conditions = conditions._replace(inflation=conditions.inflation / 2)
+        return true(own, course, belief, conditions, settings._replace(confidence=settings.confidence / 2))
+
+    monkeypatch.setattr(tube, "prepare", halved)
     mended = calibrated(autopilot, flight_database, 1.5).tails  # Unmended, 3 deviations would be passed 12 times over.
     assert all(tail.observed < 2 * tail.claimed for tail in mended if tail.level == 3)
     unwatched(monkeypatch)
