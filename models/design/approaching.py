@@ -70,6 +70,7 @@ class Approaching(NamedTuple):
     roll_effort: float = 1.0
     split_effort: float = 5.0  # For engines that steer sideways.
     usage: float = 0.5  # An actuator counts more still, until the gusts move it by at most this share of its limit.
+    pitch_usage: float = 0.35  # Less in pitch, where a stabilizer at its rate limit sets the aircraft swinging.
     usage_by_thrust: float = 1.0  # Engines that must pitch it have more travel than their limit.
     usage_passes: int = 4
     least_gust: float = 0.7  # Those are taken to be at least this strong, m/s.

@@ -185,7 +185,9 @@ class Landing:
         self._joined = min(self._joined + now.interval / s.joining_seconds, 1.0)
         leans = -self._joined * (self._feedback(loop, pilot.state, self._leans, now) + loop.place * above + coming)
         least, most = thrust_room(now)
-        self._leans[:] = leans[0], min(max(leans[1], least), most)
+        # The lean in pitch counts on the one in thrust, and would run away if it did not allow for that one's stop.
+        thrust = min(max(leans[1], least), most)
+        self._leans[:] = leans[0] + loop.makes_up * (leans[1] - thrust), thrust
         pilot.lean[:] = loop.moves @ self._leans
         return self._path + self._joined * (planned - self._path), slope * forward - above / loop.lag
 

@@ -27,7 +27,7 @@ class OuterLoop(NamedTuple):
     `state` is on the controller's state and `inputs` on the inputs, both a frame old, since guidance runs before the
     controller, and `motions` is on the aircraft's motions' change since then. `place` and `rate` are on the error in
     position and on its rate. `ahead[k, j]` is on the known push `k` that comes `j` frames from now. The error in
-    position settles in about `lag` seconds.
+    position settles in about `lag` seconds. If the last input falls short by one, the first best adds `makes_up`.
     """
 
     moves: Floats
@@ -39,6 +39,7 @@ class OuterLoop(NamedTuple):
     rate: Floats
     ahead: Floats
     lag: float
+    makes_up: float
 
 
 class _Closed:
@@ -110,6 +111,7 @@ class _Closed:
             rate=gain[:, gusts.stop : -1].sum(axis=1),
             ahead=np.array(ahead).transpose(2, 0, 1).copy(),
             lag=self.dt * float(np.linalg.inv(np.eye(len(F)) - _FADING * steered)[-1, -1]),
+            makes_up=float(-scale[0, -1] / scale[-1, -1]),
         )
 
 
@@ -123,7 +125,8 @@ def height_loop(pilot: AxisPilot, trim: Floats, ground: dict[str, float], gust: 
     leans, units = np.column_stack([pitched * (not pilot.by_thrust), pilot.of_engines]), np.array(s.leans)
     # What pitches the aircraft is weak, and must be kept from its stops. Engines that only hold the speed may work.
     efforts = np.where(pilot.of_engines, s.effort_by_thrust if pilot.by_thrust else s.thrust_effort, s.pitch_effort)
-    closed = _Closed(pilot, leans, efforts, speed, gust, s._replace(usage=s.usage_by_thrust) if pilot.by_thrust else s)
+    usage = s.usage_by_thrust if pilot.by_thrust else s.pitch_usage
+    closed = _Closed(pilot, leans, efforts, speed, gust, s._replace(usage=usage))
     climb, none = closed.row(pitch=speed, alpha=-speed), closed.row()
     F = np.block([[closed.F, none[:, None]], [closed.over_a_frame(climb), 1.0]])
     errors = np.vstack([none, climb / s.sink_unit, closed.row(speed=1 / s.speed_unit)])
