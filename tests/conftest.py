@@ -131,6 +131,7 @@ flaps_deg = [10, 20, 30]
 engine-4-out = { kind = "engine-out", engines = [4] }
 aileron-jam = { kind = "jam", surface = "aileron", angle_deg = 5 }
 thrust-only = { kind = "hydraulic", conditions = ["approach"] }
+elevator-float = { kind = "float", surface = "elevator", conditions = ["approach"] }
 """
 
 

@@ -97,6 +97,13 @@ def test_thrust_alone_lands(scheduled_database, pilot):
     assert "Land with flaps" in flight.switches[-1].message
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_floating_elevator_lands_in_rough_air(scheduled_database, pilot, seed):
+    # The stabilizer is slow, so the loop on height pitches by thrust too, and that reaches idle as the descent begins.
+    flight = fly(pilot, to_land(scheduled_database, "elevator-float", gust_sigma="moderate", seed=seed))
+    assert (flight.loss, flight.selected) == ("", "elevator-float") and not flight.touchdown.beyond(BOX)
+
+
 def test_with_thrust_alone_a_dive_gets_all_the_thrust(scheduled_database, pilot):
     # At this speed and mass the limp surfaces drop the nose.
     strike = Strike(5.0, find_failure(scheduled_database.banks["approach"], "thrust-only"))
