@@ -7,7 +7,6 @@ from matplotlib.figure import Figure
 
 from intervalq.cli.report.flight_plots import share_legend
 from intervalq.cli.report.plots import BLUE, GREY, RED, label
-from intervalq.simulation.campaign.calibration import STANDARD_ERRORS
 from intervalq.simulation.claims import LEVELS
 
 if TYPE_CHECKING:
@@ -29,7 +28,7 @@ def draw_calibration(figure: Figure, calibration: "Calibration") -> None:
         for tail in tails:
             row, colour = signals.index(tail.signal), BLUE if tail.holds else RED
             if tail.observed:
-                ends = tail.observed + STANDARD_ERRORS * tail.error * np.array([-1, 1])
+                ends = tail.observed + tail.error * np.array([-1, 1])
                 axes.plot(ends.clip(never), [row, row], color=colour, linewidth=1)
                 name = "observed, with its sampling error" if tail.holds else "too often"
                 axes.plot(tail.observed, row, "o", color=colour, markersize=4, label=name)

@@ -17,7 +17,7 @@ SIGNIFICANCE = 0.025  # A claim fails if chance would explain the excess less of
 class Tail:
     """The share of so many `steps` in which a signal was more than `level` claimed deviations from its centre.
 
-    `error` is the standard error of the `observed` share. It is taken between runs, since such steps come in bursts.
+    `error` is half the `observed` share's 95 % interval. It is taken between runs, since such steps come in bursts.
     """
 
     signal: str
@@ -58,8 +58,9 @@ def _tails(signal: str, counts: list[tuple[int, ...]]) -> list[Tail]:
     tails, freedoms = [], max(len(steps) - 1, 1)
     for level, count in zip(LEVELS, beyond, strict=True):
         claimed, observed = math.erfc(level / math.sqrt(2)), float(count.sum() / steps.sum())
-        error = float(np.linalg.norm(count - observed * steps) / steps.sum() * math.sqrt(len(steps) / freedoms))
+        deviation = np.linalg.norm(count - observed * steps) / steps.sum() * math.sqrt(len(steps) / freedoms)
+        error = float(special.stdtrit(freedoms, 1 - SIGNIFICANCE) * deviation)
         # One run shows nothing of how runs differ, so it cannot fail.
-        holds = len(steps) == 1 or bool(observed + special.stdtrit(freedoms, SIGNIFICANCE) * error <= claimed)
+        holds = len(steps) == 1 or observed - error <= claimed
         tails.append(Tail(signal, level, int(steps.sum()), claimed, observed, error, holds))
     return tails
