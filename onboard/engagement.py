@@ -75,7 +75,7 @@ class Engagement:
         self.observer.filter.x[MASS] = self.bank.airframe.mass / ready.mass - 1
         self.announcer, self._probe = Announcer(tuning.integrity.quiet_seconds), new_probe(self.bank)
         self._evidence, self._reasons, self.risk = AssumptionTests(self.bank, tuning.certifying), set[Status](), 1.0
-        self._drift = self.bank.assumptions.pace.drift
+        self._drift, self._on_time_from = self.bank.assumptions.pace.drift, 0.0
         self.selected, self.scenario = 0, self.bank.scenarios[0]
         self._hand_over()
         self._follow_schedule()
@@ -106,9 +106,11 @@ class Engagement:
             self.action = applied
             self._reasons.add(Status.OVERRIDDEN)
         if abs(readings.interval / self.bank.dt - 1) > self._tuning.integrity.on_time:
-            self._reasons.add(Status.TIMING)
+            self._on_time_from = self.announcer.time + self._tuning.integrity.on_time_seconds
             for pilot in self.law.pilots.values():
                 pilot.skip()
+        if self.announcer.time < self._on_time_from:
+            self._reasons.add(Status.TIMING)
         self.announcer.time = round(self.announcer.time + readings.interval, 6)
         self.setting = self._setting(readings, self.setting, self.guidance.levers)
         if readings.mass is not None:

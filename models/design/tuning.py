@@ -156,7 +156,8 @@ class Integrity(NamedTuple):
     window_seconds: float = 1.0
     residual_sigmas: float = 4.5
     inversion_sigmas: float = 5.5  # A normal error passes this once in 26 million frames, or 1,400 hours at 5 Hz.
-    on_time: float = 0.05  # A frame that is longer or shorter by more than this share is not certified.
+    on_time: float = 0.05  # A frame that is longer or shorter by more than this share is not certified,
+    on_time_seconds: float = 60.0  # nor any for this long after it, since a risk counts on a minute of good frames.
     quiet_seconds: float = 5.0  # A warning is repeated only after its cause has been away this long.
 
 

@@ -71,9 +71,23 @@ def test_missed_frames_are_bridged_and_never_certified(autopilot):
         autopilot, replace(HEALTHY, missed=0.1), watch=lambda time, command: heard.append((time, command.status))
     )
     times, statuses = zip(*heard, strict=True)
-    after_gaps = {status for gap, status in zip(np.diff(times), statuses[1:], strict=True) if gap > 0.3}
+    after_gaps = set(statuses[1 + np.argmax(np.diff(times) > 0.3) :])
     assert flight.events == ()
-    assert Status.TIMING in after_gaps and Status.CERTIFIED not in after_gaps and Status.CERTIFIED in statuses
+    assert Status.TIMING in after_gaps and Status.CERTIFIED not in after_gaps
+
+
+def test_certification_returns_a_minute_after_a_missed_frame(autopilot):
+    trial = replace(HEALTHY, banks=())
+    plant, sensors = TablePlant(autopilot.bank, trial, 500), Sensors(autopilot.bank.assumptions, trial, 500)
+    autopilot.reset(plant.commands)
+    certified = []
+    for frame in range(500):
+        z, time = sensors.read(plant.truth(), frame, 0.0), frame * autopilot.bank.dt
+        if frame != 150:
+            command = autopilot.step(z, time=time)
+            certified += [time] * (command.status is Status.CERTIFIED)
+        plant.step(command.action, 0.0)
+    assert np.diff(certified).max() == pytest.approx(60, abs=1)
 
 
 def test_an_absent_sensor_is_no_fault(tmp_path):
