@@ -136,14 +136,23 @@ elevator-float = { kind = "float", surface = "elevator", conditions = ["approach
 
 
 @pytest.fixture(scope="session")
-def scheduled_database(tmp_path_factory):
-    """The 747 from 16,000 ft to the runway."""
+def barely_trained(tmp_path_factory):
+    """`barely_trained(text)` is the database of that fleet file, with three experiments for each controller."""
     from intervalq.controllers.database import save
     from intervalq.models.design.banks import design
     from intervalq.models.fleet import read_fleet
     from intervalq.synthesis.linear import train
 
-    folder = tmp_path_factory.mktemp("schedule")
-    (folder / "fleet.toml").write_text(SCHEDULED_FLEET)
-    banks, problems = design(read_fleet(folder / "fleet.toml"))
-    return save(folder / "b747.h5", {name: train(p, experiments=3) for name, p in problems.items()}, banks)
+    def build(text):
+        folder = tmp_path_factory.mktemp("trained")
+        (folder / "fleet.toml").write_text(text)
+        banks, problems = design(read_fleet(folder / "fleet.toml"))
+        return save(folder / "b747.h5", {name: train(p, experiments=3) for name, p in problems.items()}, banks)
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def scheduled_database(barely_trained):
+    """The 747 from 16,000 ft to the runway."""
+    return barely_trained(SCHEDULED_FLEET)

@@ -8,12 +8,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from intervalq import read_fleet, train, write_report
+from intervalq import write_report
 from intervalq.cli.report.calibration_plot import draw_calibration
 from intervalq.cli.report.plots import picture
 from intervalq.cli.report.verdict import Grade, calibration_finding
 from intervalq.controllers.database import save
-from intervalq.models.design.banks import design
 from intervalq.simulation.campaign.calibration import Calibration, Tail
 
 FLEET = """
@@ -25,12 +24,9 @@ fin-loss = { kind = "fin" }
 
 
 @pytest.fixture(scope="module")
-def finless(tmp_path_factory):
+def finless(barely_trained):
     """With no fin, the engines are too slow to give their loop its margins."""
-    folder = tmp_path_factory.mktemp("review")
-    (folder / "fleet.toml").write_text(FLEET)
-    banks, problems = design(read_fleet(folder / "fleet.toml"))
-    return save(folder / "b747.h5", {name: train(p, experiments=3) for name, p in problems.items()}, banks)
+    return barely_trained(FLEET)
 
 
 def report(database, folder):
