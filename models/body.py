@@ -26,9 +26,10 @@ _RIGID = fields(
     by_beta_squared=(ROWS,),
     engines=(MAX_ENGINES, ROWS),
 )
-_PART = fields("weight", "first_alpha", "alpha_step", "mach", knots=np.int64)
-# `loading` multiplies the mass and the inertia, and `offsets` are added to the coefficients.
-_EXTRA = fields("loading", offsets=(ROWS,), surfaces=np.int64)
+# A part's weight grows by `slope` with the Mach number, from that at which the blend was made.
+_PART = fields("weight", "slope", "first_alpha", "alpha_step", "mach", knots=np.int64)
+# `loading` multiplies the mass and the inertia, and `offsets` are added to the coefficients. `mach` is the blend's.
+_EXTRA = fields("loading", "mach", offsets=(ROWS,), surfaces=np.int64)
 
 
 class Body(NamedTuple):

@@ -25,6 +25,8 @@ SLOPES = ("CYb", "CLa", "Clb", "Clp", "Cla", "Cma", "Cmq", "Cnb", "Cnr")
 GAINS = len(COEFFICIENTS) + len(SLOPES)
 _CY_BETA, _CL_ALPHA, _ROLL_BETA, _ROLL_P, _ROLL_ALPHA, _CM_ALPHA, _CM_Q, _CN_BETA, _CN_R = range(af.ROWS, GAINS)
 
+_BLEND_REACH = 0.02  # The slopes of a blend's weights hold for about this change of Mach number.
+
 register_jitable(atmosphere)  # Here, so that a program which only reads an airframe does not load numba.
 _inlined = in_place(fastmath=True, forceinline=True)
 
@@ -121,6 +123,8 @@ def _coefficients(body: Body, flow: _Flow, effective: Floats, change: Floats, ou
             continue
         below, past = _interval(part, flow.alpha)
         faster = flow.mach / part.mach - 1
+        # Between the data's conditions, much of the change with speed is the change of the blend itself.
+        share = part.weight + part.slope * min(max(flow.mach - body.extra.mach, -_BLEND_REACH), _BLEND_REACH)
         for knot, weight in ((below, 1 - past), (below + 1, past)):
             for row in range(af.ROWS):
                 by = body.tables[k, knot, row]
@@ -128,7 +132,7 @@ def _coefficients(body: Body, flow: _Flow, effective: Floats, change: Floats, ou
                 total += by[af.BY_P] * flow.p + by[af.BY_Q] * flow.q + by[af.BY_R] * flow.r
                 for i in range(body.extra.surfaces):
                     total += by[af.BY_SURFACE + i] * effective[i] * (1 + change[GAINS + i])
-                out[row] += part.weight * weight * total
+                out[row] += share * weight * total
     alpha = flow.alpha - body.rigid.alpha
     out[af.SIDE] += change[_CY_BETA] * flow.beta
     out[af.LIFT] += change[_CL_ALPHA] * alpha

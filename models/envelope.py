@@ -58,16 +58,21 @@ def _hats(airframes: Sequence[Airframe]) -> Records:
 
 
 @in_place
-def _share_out(hats: Records, place: tuple[float, float, float], stages: Floats, weights: Floats) -> None:
+def _share_out(
+    hats: Records, place: tuple[float, float, float], stages: Floats, weights: Floats, parts: Records
+) -> None:
+    """Write each airframe's weight, and to its part that weight's slope with Mach."""
     for k in range(len(hats)):
-        weight = 1.0
+        weight = slope = 1.0
         for axis, value in enumerate(place):
             hat = hats[k, axis]
-            away = max((value - hat.at) / (hat.above - hat.at), (hat.at - value) / (hat.at - hat.below))
-            share = max(1 - away, 0.0)
+            reach = (hat.above if value > hat.at else hat.below) - hat.at
+            share = max(1 - (value - hat.at) / reach, 0.0)
+            slope = -6 * weight * share * (1 - share) / reach
             weight *= share * share * (3 - 2 * share) if axis == len(place) - 1 else share
         for stage in range(len(stages)):
             weights[stage * len(hats) + k] = weight * stages[stage]
+            parts[stage * len(hats) + k].slope = slope * stages[stage]
 
 
 class Aeroplane(Blend):
@@ -88,7 +93,8 @@ class Aeroplane(Blend):
         """Make the body the aircraft at this altitude, true airspeed and setting."""
         place = setting.flaps, altitude, speed / atmosphere(altitude)[1]
         if len(self.weights) > 1:
-            _share_out(self._hats, place, self.progress, self.weights)
+            _share_out(self._hats, place, self.progress, self.weights, self.body.parts)
+            self.body.extra["mach"] = place[-1]
             self.weigh(self.weights)
         gear, nearness = self.first.gear, math.exp(-max(setting.height, 0.0) / (GROUND_FADING * self.first.span))
         self._offsets[af.DRAG] = gear.drag * (setting.gear - self._gear_down.item())

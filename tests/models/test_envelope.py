@@ -114,3 +114,18 @@ def test_one_configuration_gives_a_range_of_speeds(tmp_path):
 def test_a_bad_schedule_is_refused(tmp_path, schedule, message):
     with pytest.raises(InputError, match=message):
         scheduled(tmp_path, schedule)
+
+
+@pytest.mark.parametrize("altitude, speed", [(9900.0, 225.0), (7000.0, 222.0), (2000.0, 180.0)])
+def test_a_placed_body_has_the_whole_aircraft_s_slope_with_speed(altitude, speed):
+    # Between the data's Mach numbers a gust moves the blend too. A filter that missed that would take it for damage.
+    aeroplane = Aeroplane([airframe.with_mass(2.8e5) for airframe in ALL])
+
+    def rates(flown, placed):
+        aeroplane.place(altitude, placed, Setting())
+        x, out = np.array([flown, 0.05, 0, 0.05, 0, 0, 0, 0, altitude]), np.zeros(OUTPUTS)
+        motion(aeroplane.body, x, np.zeros(8), np.zeros(3), np.zeros(GAINS + 8), out)
+        return out[[af.SPEED, af.ALPHA, af.Q]]
+
+    true = rates(speed + 0.5, speed + 0.5) - rates(speed - 0.5, speed - 0.5)
+    assert rates(speed + 0.5, speed) - rates(speed - 0.5, speed) == pytest.approx(true, rel=0.02, abs=2e-5)
