@@ -60,6 +60,7 @@ def adapt_process(process: Process, fits: Records, step: Correction, stated: Var
         variance[g] = min(max(variance[g], unit * fit.least), unit * fit.most)
     # The airspeed is too noisy to show the forward gust's strength.
     variance[FORWARD_GUST] = math.sqrt(variance[SIDE_GUST] * variance[DOWN_GUST])
+    process.drifts[LATENCY] += (1 - settings.latency_fading) * (stated.drifts[LATENCY] - process.drifts[LATENCY])
     # Parameters and biases wander only within their first variance.
     for i in range(PARAMETERS, len(step.x)):
         process.drifts[i] = stated.drifts[i] if step.P[i, i] < stated.first[i] else 0.0

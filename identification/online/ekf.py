@@ -45,7 +45,7 @@ from intervalq.models.envelope import Aeroplane, Setting
 from intervalq.models.failures import SENSORS
 from intervalq.models.kernels import in_place, kernel
 from intervalq.models.pinning import pinned
-from intervalq.models.wind import DOWN_GUST, ROLLING_GUST
+from intervalq.models.wind import DOWN_GUST, FORWARD_GUST, ROLLING_GUST
 
 # How far from the trim a first reading may be. The airspeed's range is a ratio.
 _BELIEVABLE = {"alpha": 1, "q": 3, "pitch": 1.5, "beta": 1, "p": 6, "r": 3, "bank": math.pi, "altitude": 15_000}
@@ -134,12 +134,13 @@ class AircraftFilter(ExtendedKalmanFilter):
         self.x[LATENCY] = assumed.latency
         self.scale_to(bank)
         self._start(first)
+        self.process.drifts[LATENCY] = self._stated.first[LATENCY] / bank.dt
 
     def scale_to(self, bank: Bank) -> None:
         """Take the sizes of failures and of errors from the nearest point of the schedule."""
         alarms, self.bank = self.tuning.alarms, bank
         self._stated = variances(bank.assumptions, bank.tolerance, self.tuning.doubts, bank.assumptions.gust_sigma)
-        self.process.drifts[:] = self._stated.drifts
+        np.copyto(self.process.drifts, self._stated.drifts, where=np.arange(self.dim_x) != LATENCY)
         sensor_steps = np.where(np.arange(self.dim_z) == af.SPEED, alarms.airspeed_step, alarms.sensor_step)
         shares = np.where(np.arange(len(bank.parameters)) < len(COEFFICIENTS), alarms.offset_step, alarms.slope_step)
         cusum.resize(self.cusums, sensor_steps, shares * parameter_sizes(bank.airframe))
@@ -207,7 +208,7 @@ class AircraftFilter(ExtendedKalmanFilter):
     def predict(self, u: Frame) -> None:
         """In place of filterpy's, which cannot know that most of `F` is the identity."""
         self.interval, x = u.interval, self.x
-        self.aeroplane.place(x.item(af.ALTITUDE), x.item(af.SPEED), u.setting)
+        self.aeroplane.place(x.item(af.ALTITUDE), x.item(af.SPEED) - x.item(GUSTS + FORWARD_GUST), u.setting)
         if min(u.setting.height, self._height) < wind.GROUND_LAYER:
             self._meet_air(u.setting.height)
         _actuate(self.actuators, self.trail, u.commands, u.interval, x.item(LATENCY), self.path)
@@ -227,6 +228,8 @@ class AircraftFilter(ExtendedKalmanFilter):
                 self._filter(frame._replace(z=None))
         if not self._filter(frame):
             self._rewind(surprises.onset_frames)
+        elif self._frames <= surprises.shaky_frames:
+            cusum.forget_parameters(self.cusums)  # Until the latency is roughly known, it looks like damage.
         elif self.evidence > self.tuning.alarms.evidence:
             self._rewind(self._age + 1)
 

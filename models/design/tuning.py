@@ -59,6 +59,9 @@ class Weather(NamedTuple):
     most_frames: float = 250.0  # The fit averages over more and more frames, up to this many,
     frames_in_change: float = 10.0  # or this many while the weather changes,
     least_frames: float = 8.0  # on top of these.
+    # The latency's first estimates rest on a poor linearization, so it starts with a drift of its whole variance in
+    # each frame. This share of that drift is left after a frame.
+    latency_fading: float = 0.7
     first_noise: float = 1.3  # A sensor's noise starts at this multiple of the stated one,
     most_noise: float = 4.0  # and stays between the stated one and this multiple.
     noise_ratio: float = 9.0  # A larger squared innovation counts as this, so that a failure does not pass for noise.
@@ -97,7 +100,7 @@ class Alarms(NamedTuple):
 class Surprises(NamedTuple):
     """What the filter does with a frame that it cannot explain."""
 
-    chi_square: float = 55.0  # Of 13 innovations. Healthy flight passes it once in two million frames.
+    chi_square: float = 68.0  # Of 13 innovations, whose tails are heavier than normal while the weather is fitted.
     jump: float = 15.0  # No aircraft moves a smooth reading by so many deviations.
     far: float = 3.0  # After such jumps, every reading that is this far off is left out.
     rest: float = 0.6  # One reading is to blame if the others leave this share of `chi_square`,

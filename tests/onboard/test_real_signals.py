@@ -36,6 +36,11 @@ def test_an_undeclared_latency_is_estimated_and_does_no_harm(autopilot, latency)
     assert autopilot.observer.filter.x[LATENCY] == pytest.approx(latency, abs=0.02)
 
 
+def test_a_flight_that_starts_late_in_rough_air_raises_no_alarm(autopilot):
+    starts = [replace(HEALTHY, seed=seed, latency=0.4, gust_sigma=4.0, seconds=3.0) for seed in range(25)]
+    assert not any(event.kind is Kind.CHANGE for trial in starts for event in fly(autopilot, trial).events)
+
+
 def test_without_that_estimate_the_same_latency_raises_alarms(flight_database):
     blind = intervalq.Autopilot(flight_database, tuning=Tuning(doubts=Doubts(latency=0.0, latency_walk=0.0)))
     assert Kind.CHANGE in {event.kind for event in fly(blind, replace(HEALTHY, latency=0.4)).events}
