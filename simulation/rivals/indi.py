@@ -25,26 +25,26 @@ _INVERTED = [af.SPEED, af.P, af.Q, af.R]
 
 
 class Gains(NamedTuple):
-    """Bandwidths in rad/s, for a 747, as tuned on simulated flights. They scale with another aircraft's pace."""
+    """Bandwidths in rad/s, from a random search on flights of a 747. They scale with an aircraft's pace."""
 
-    speed: float = 0.05
-    pitch: float = 0.6
-    bank: float = 0.4
-    sideslip: float = 0.5
-    roll_rate: float = 1.2
-    pitch_rate: float = 1.8
-    yaw_rate: float = 1.2
-    smoothing: float = 2.5  # Of the accelerations, and of the effectors' positions alike.
-    path_bias: float = 0.3  # Of the alpha that the pitch command allows for.
+    speed: float = 0.032
+    pitch: float = 0.46
+    bank: float = 0.49
+    sideslip: float = 1.2
+    roll_rate: float = 0.87
+    pitch_rate: float = 5.8
+    yaw_rate: float = 0.65
+    smoothing: float = 12.0  # Of the accelerations, and of the effectors' positions alike.
+    path_bias: float = 0.16  # Of the alpha that the pitch command allows for.
     # What the allocation weighs: an error in each acceleration, in g or rad/s^2, and a move of a whole half travel.
-    errors: tuple[float, ...] = (1.0, 3.0, 6.0, 12.0)
-    surfaces: float = 0.02
-    engines: float = 0.03
-    uneven: float = 0.1  # An engine's departure from the others' mean, and the trim surface's from its trim.
-    helping: float = 0.4  # Sideslip makes up the roll that the effectors cannot give, at this bandwidth,
-    releasing: float = 0.15  # and is let go at this one,
-    most_sideslip: float = math.radians(8)  # up to this angle.
-    probe: float = 0.5
+    errors: tuple[float, ...] = (1.2, 0.94, 4.6, 13.0)
+    surfaces: float = 0.012
+    engines: float = 0.094
+    uneven: float = 0.38  # An engine's departure from the others' mean, and the trim surface's from its trim.
+    helping: float = 0.56  # Sideslip makes up the roll that the effectors cannot give, at this bandwidth,
+    releasing: float = 0.2  # and is let go at this one,
+    most_sideslip: float = math.radians(3.8)  # up to this angle.
+    probe: float = 0.3
 
 
 class Indi:
