@@ -141,7 +141,9 @@ def campaign(
     condition: Annotated[list[str] | None, Option(metavar="NAME", help="Draw only from these conditions.")] = None,
     variant: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="switching, no-switching, oracle, instant-oracle, mmae, lqr-bank or indi."),
+        Option(
+            metavar="NAME", help="switching, no-switching, oracle, instant-oracle, mmae, bank-only, lqr-bank or indi."
+        ),
     ] = None,
     seconds: Seconds = 60.0,
     turbulence: Turbulence = None,
@@ -231,7 +233,7 @@ def _show_flights(flights: list["Flight"], json: bool) -> None:
     if json:
         return print_json(summaries[0] if len(summaries) == 1 else summaries)
     for flight, summary in zip(flights, summaries, strict=True):
-        summary["certified_share"] = percent(summary["certified_share"])
+        summary |= {key: percent(summary[key]) for key in ("certified_share", "recovering_share")}
         say()
         print_fields({key.replace("_", " "): value for key, value in summary.items() if key != "events"})
         for event in flight.events:

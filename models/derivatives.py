@@ -11,6 +11,7 @@ from intervalq.models.arrays import Floats
 COEFFICIENTS = ("CD", "CY", "CL", "Cl", "Cm", "Cn")  # In the order of the table's rows.
 BY_ALPHA = -1  # The table has no column for alpha: `all_derivatives` puts the slopes after its last one.
 _COLUMNS = {"a": BY_ALPHA, "b": af.BY_BETA, "p": af.BY_P, "q": af.BY_Q, "r": af.BY_R, "u": af.BY_MACH}
+NAMES = tuple(coefficient + by for coefficient in COEFFICIENTS for by in ("", *_COLUMNS))  # But for the surfaces'.
 
 
 class Place(NamedTuple):

@@ -13,6 +13,7 @@ import numpy as np
 
 from intervalq.models import airframe as af
 from intervalq.models.airframe import Airframe, Effector, Role
+from intervalq.models.derivatives import BY_ALPHA, place
 from intervalq.models.design.mixing import serving, side_of
 
 HEALTHY = "healthy"
@@ -226,6 +227,18 @@ def _cg(airframe: Airframe, effect: Effect) -> Airframe:
     return _move_cg(airframe, -effect.severity * airframe.chord, 0.0)
 
 
+def _change(airframe: Airframe, effect: Effect) -> Airframe:
+    """Add to a coefficient, to one of its derivatives, or to an effector's effectiveness, which is 1 when healthy."""
+    if effect.targets[0] in airframe.effector_names:
+        return _weaken(airframe, effect.targets, -effect.severity)
+    table, (row, column) = airframe.table.copy(), place(effect.targets[0])
+    if column == BY_ALPHA:
+        table[:, row, af.BY_ONE] += effect.severity * (airframe.alphas - airframe.alpha)
+    else:
+        table[:, row, column] += effect.severity
+    return replace(airframe, table=table)
+
+
 def _sensor(airframe: Airframe, effect: Effect) -> Airframe:
     return airframe
 
@@ -258,6 +271,7 @@ KINDS = {
     "icing": FailureKind(_icing, "", "severity", most=2),
     "drag": FailureKind(_drag, "", "increase", most=10, default=None),
     "cg": FailureKind(_cg, "", "aft", -0.5, 0.5, None),
+    "change": FailureKind(_change, "parameter", "by", -1000, 1000, None),
     "sensor-frozen": FailureKind(_sensor, "sensor"),
     "sensor-dead": FailureKind(_sensor, "sensor"),
     "sensor-nan": FailureKind(_sensor, "sensor"),

@@ -1,6 +1,7 @@
 """The onboard step: identify, select, check and command."""
 
 import math
+import os
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -16,13 +17,15 @@ from intervalq.models.design.signature import with_changes
 from intervalq.models.design.tuning import Tuning
 from intervalq.models.envelope import Aeroplane
 from intervalq.models.errors import InputError, suggest
-from intervalq.onboard.engagement import Engagement, Readings, Ready
+from intervalq.models.failures import Failure
+from intervalq.onboard.engagement import Engagement, Flies, Readings, Ready
 from intervalq.onboard.events import Event
 from intervalq.onboard.guidance.plan import ApproachPlan
 from intervalq.onboard.guidance.profile import rehearse_flare
 from intervalq.onboard.guidance.situation import Orders
 from intervalq.onboard.laws import ControlLaw, Laws, Substitute
 from intervalq.onboard.observer import Observer
+from intervalq.onboard.redesign.workshop import workshop_of
 from intervalq.onboard.scheduler import Points
 from intervalq.onboard.status import Status, gravest
 
@@ -58,7 +61,8 @@ class Autopilot:
 
     `prepare` says which controllers are checked and made ready here. With "start" they are all those of the starting
     condition, and the healthy ones of every other. Any other pair is made from memory, by the step that first needs
-    it. With "all" no step has that work. With "none", which suits a simulation, each is read from the disk in flight.
+    it. With "all" no step has that work. With "none", which suits a simulation, each is read from the disk in flight,
+    and every flight is `repeatable`. Otherwise one more process is started, for designs in flight.
     """
 
     def __init__(
@@ -84,6 +88,7 @@ class Autopilot:
             if bank.name not in self._ready:
                 ready = _make_ready(database, bank, tuning, prepare)
                 self._ready |= {point.name: ready for point in ready.points.banks}
+        self._designs_beside = prepare != "none"
         self._rehearse()
 
     def reset(
@@ -91,12 +96,14 @@ class Autopilot:
         commands: Sequence[float] | Floats | None = None,
         without: Sequence[str] = (),
         condition: str | None = None,
+        repeatable: bool = False,
     ) -> None:
         """Forget the flight so far.
 
         `commands` are what the effectors hold now, by default the healthy trim's. The scenarios named in `without` will
         not be selected, which shows how a failure fares that nobody modelled. `condition` starts this flight at
-        another point of the schedule.
+        another point of the schedule. In a `repeatable` flight, which suits a simulation, the step at which a design is
+        due works it out, so that nothing depends on the clock.
         """
         banks = {bank.name: bank for ready in self._ready.values() for bank in ready.points.banks}
         self._choices = self._starts if condition is None else [choose_bank(banks, condition)]
@@ -104,21 +111,42 @@ class Autopilot:
         self.bank, self._ruled_out = self._choices[0], tuple(without)
         self._flight: Engagement | None = None
         self._held: str | None = None
-        self._substitute: Substitute | None = None
+        self._flies, self._bank_only, self._repeatable = Flies(), False, repeatable
         self._time: float | None = None
 
-    def hold(self, scenario: str | None) -> None:
-        """Fly this scenario's controllers whatever the estimate says, or with None let the selector choose again."""
+    def hold(self, scenario: str | None, *, recover: bool = False) -> None:
+        """Fly this scenario's controllers whatever the estimate says, or with None let the selector choose again.
+
+        With `recover`, the plan on the whole aircraft still takes over far from their certified set.
+        """
         banks = [self.bank] if self._flight else self._choices
         if scenario is not None and not any(scenario in bank.names for bank in banks):
             raise InputError(f'There is no scenario "{scenario}". {suggest(scenario, self.bank.names)}')
         self._held = scenario
         if self._flight:
             self.observer.selector.held = None if scenario is None else self.bank.names.index(scenario)
+        if not self._bank_only:
+            self._allow(Flies(recovery=recover or scenario is None, designs=scenario is None))
 
-    def substitute(self, law: Substitute) -> None:
-        """Before a flight's first step: fly this in place of every stored policy, under the same selector."""
-        self._substitute = law
+    def keep_to_bank(self, substitute: Substitute | None = None) -> None:
+        """For the rest of this flight, fly only the stored controllers, or a `substitute` for each one's policy."""
+        self._bank_only = True
+        self._allow(Flies(False, False, substitute))
+
+    def _allow(self, flies: Flies) -> None:
+        self._flies = flies
+        if self._flight:
+            self._flight.allow(flies)
+
+    @property
+    def recovering(self) -> bool:
+        """Whether the plan on the whole aircraft flew the latest step."""
+        return self._engaged.recovery.active
+
+    @property
+    def designs(self) -> list[Failure]:
+        """The failures that controllers have been designed for in this flight, the latest last."""
+        return [design.scenario.failure for design in self._engaged.redesigner.designs]
 
     @property
     def commands(self) -> tuple[float, float, float]:
@@ -262,11 +290,11 @@ class Autopilot:
 
         self.bank = bank = min((each for each in self._choices if self._held in (None, *each.names)), key=away)
         action, ready = np.array(bank.trim.commands) if self._start is None else self._start, self._ready[bank.name]
-        self._flight = flight = Engagement(
-            ready, ready.points.banks.index(bank), self._tuning, first, action, self._substitute
-        )
+        workshop = None if self._repeatable or not self._designs_beside else workshop_of(os.getpid())
+        self._flight = flight = Engagement(ready, ready.points.banks.index(bank), self._tuning, first, action, workshop)
         flight.observer.selector.rule_out(self._ruled_out)
-        self.hold(self._held)
+        flight.observer.selector.held = None if self._held is None else bank.names.index(self._held)
+        flight.allow(self._flies)
         return flight
 
     def _rehearse(self) -> None:
@@ -278,6 +306,8 @@ class Autopilot:
             self.step(level, runway=runway, position=Position(-1e6, 0.0, level.altitude))
         for pilot in self.law.pilots.values():
             pilot.rehearse()
+        self.reset()
+        self.step(level._replace(bank=self.bank.assumptions.loss.bank))  # That calls for a recovery.
         self.reset()
 
 

@@ -12,7 +12,7 @@ from intervalq.controllers.policy import Policy
 from intervalq.identification.online.belief import Belief
 from intervalq.models.arrays import Floats
 from intervalq.models.design.axes import acceleration_matrix
-from intervalq.models.design.bank import AXES, LATERAL, Bank, Goals, Scenario
+from intervalq.models.design.bank import AXES, Bank, Goals, Scenario
 from intervalq.models.design.noise import axis_noise
 from intervalq.models.design.probing import probe_response, probe_steps
 from intervalq.models.design.setpoint import aim, smoothing_frames, steady_states
@@ -56,7 +56,7 @@ class AxisPilot:
         self, bank: Bank, scenario: Scenario, name: str, controller: LinearController, shared: Shared, tuning: Tuning
     ) -> None:
         assert scenario.trim is not None
-        axis, problem, self._steering = scenario.axes[name], controller.problem, tuning.steering
+        axis, problem = scenario.axes[name], controller.problem
         self.motions, self._outputs = AXES[name]
         self.policy, self.linear_law = Policy(controller), controller.quadratic.K
         self.substitute: Callable[[Floats], Floats] | None = None
@@ -84,7 +84,7 @@ class AxisPilot:
             phasors=phasors,
             tremor=next(tremor for other, tremor in shared.tremors.items() if other != name),
             dt=bank.dt,
-            smoothing_frames=smoothing_frames(name, scenario.axes, bank.airframe, self._steering, bank.dt),
+            smoothing_frames=smoothing_frames(name, scenario.axes, bank.airframe, tuning.steering, bank.dt),
             first_passes=tuning.steering.first_passes,
             can_trade=not self.by_thrust,
         )
@@ -94,9 +94,12 @@ class AxisPilot:
         self.lean = np.zeros(len(self._steady.lift))
         self.point, self._offset = self._course["point"][: axis.size], self._course["offset"]
         self._too_noisy = _TOO_NOISY.get(controller.standing, Status.BEST_EFFORT)
-        splits = name == LATERAL and axis.orders[-1] > 1
-        self._split = (float(problem.actions.low[-1]), float(problem.actions.high[-1])) if splits else None
         self.engage()
+
+    @property
+    def fresh(self) -> bool:
+        """Whether it has taken over and has no set point yet."""
+        return bool(self._course["fresh"])
 
     def set_point(self, motion: str) -> float:
         """The set point's departure from the trim in one of the axis's motions."""
@@ -148,8 +151,6 @@ class AxisPilot:
             flying = tube.fly(self.tube, c, policy.pair, s, self._action)
         lean, n = goals.trade * self.lean, len(self.state)
         action = self._action if flying else (self.substitute or policy.plan)(self.state - lean[:n]) + lean[n:]
-        if self._split is not None and not flying:
-            action[-1] = self._stretched(action[-1], *self._split)
         course.add_commands(c, wiring, steady.patterns, action, commands)
         course.shake(wiring, steady, self.tube.signals, flying, self._tremor)
         self.risk = float(self.tube.state["risk"])
@@ -164,11 +165,3 @@ class AxisPilot:
         if self.tube.state["steady_risk"] < min(self.risk, RISK) / 2:
             return Status.OUTSIDE
         return Status.SET_POINT if self.tube.state["crowded"] else Status.GUST if rougher > 1 else self._too_noisy
-
-    def _stretched(self, split: float, low: float, high: float) -> float:
-        """Differential thrust for a best effort: near its limit it goes into travel that no certificate may count on.
-
-        The share that the speed was left, and the room down to idle, are worth more here to an aircraft without a fin.
-        """
-        beyond = max(split / low, split / high) - self._steering.stretch_from
-        return split * (1 + self._steering.stretch * max(beyond, 0.0))

@@ -14,6 +14,7 @@ from intervalq.models.arrays import Floats
 from intervalq.models.atmosphere import CEILING, true_per_equivalent
 from intervalq.models.design.bank import LONGITUDINAL, Goals
 from intervalq.models.design.filter_model import LATENCY, MASS
+from intervalq.models.design.probing import every_probe
 from intervalq.models.design.schedule import OperatingPoint
 from intervalq.models.design.tuning import Tuning
 from intervalq.models.envelope import Aeroplane, Setting, moved_towards
@@ -28,12 +29,16 @@ from intervalq.onboard.guidance.situation import Orders, Situation, within
 from intervalq.onboard.laws import ControlLaw, Laws, Substitute
 from intervalq.onboard.observer import Observer
 from intervalq.onboard.probe import Probe, finish, new_probe
+from intervalq.onboard.recovery import Recovery
+from intervalq.onboard.redesign import Design, Redesigner
+from intervalq.onboard.redesign.workshop import Workshop
 from intervalq.onboard.scheduler import Points, Scheduler
 from intervalq.onboard.status import Status
 from intervalq.onboard.tube import Conditions
 
 _FAULTS = {screening.MISSING: Cause.MISSING, screening.FROZEN: Cause.FROZEN, screening.WRONG: Cause.DISAGREES}
-_UNTRUSTED = {Status.SENSOR_FAULT, Status.UNKNOWN, Status.STALL, Status.ENVELOPE}  # The best effort flies under these.
+# The best effort flies under these.
+_UNTRUSTED = {Status.SENSOR_FAULT, Status.UNKNOWN, Status.STALL, Status.ENVELOPE, Status.OUTSIDE}
 _HEADING = Measurement._fields.index("heading")
 
 
@@ -57,16 +62,21 @@ class Readings(NamedTuple):
     position: Position | None
 
 
-class Engagement:
-    """Starts from its `first` readings near one `point` of a schedule, with the effectors at `action`.
+class Flies(NamedTuple):
+    """What flies besides the stored controllers. A `substitute` stands in for their policies."""
 
-    A `substitute` flies in place of the stored policies.
-    """
+    recovery: bool = True
+    designs: bool = True
+    substitute: Substitute | None = None
+
+
+class Engagement:
+    """Starts from its `first` readings near one `point` of a schedule, with the effectors at `action`."""
 
     def __init__(
-        self, ready: Ready, point: int, tuning: Tuning, first: Readings, action: Floats, substitute: Substitute | None
+        self, ready: Ready, point: int, tuning: Tuning, first: Readings, action: Floats, workshop: Workshop | None
     ) -> None:
-        self._substitute = substitute
+        self._flies = Flies()
         self._ready, self._tuning, self.action, self._readings = ready, tuning, action, first
         self.bank, self.scheduler = ready.points.banks[point], Scheduler(ready.points, point, tuning.scheduling)
         levers = Setting(self.bank.airframe.flap_angle, float(self.bank.airframe.gear_down))
@@ -75,8 +85,9 @@ class Engagement:
         self.observer.filter.x[MASS] = self.bank.airframe.mass / ready.mass - 1
         self.announcer, self._probe = Announcer(tuning.integrity.quiet_seconds), new_probe(self.bank)
         self._evidence, self._reasons, self.risk = AssumptionTests(self.bank, tuning.certifying), set[Status](), 1.0
+        self.recovery = Recovery(self.bank, tuning.recovering)
         self._drift, self._on_time_from = self.bank.assumptions.pace.drift, 0.0
-        self.selected, self.scenario = 0, self.bank.scenarios[0]
+        self.redesigner, self.selected = Redesigner(tuning, self.announcer, workshop), 0
         self._hand_over()
         self._follow_schedule()
         self.guidance = Guidance(self.bank, tuning, self.announcer, self._situation(self._belief()))
@@ -98,6 +109,15 @@ class Engagement:
         """How the selected model would land."""
         gust = self.observer.airspeed_deviation
         return plan_approach(self._ready.points, self.selected, self.mass, self.setting.flaps, gust, self._tuning)
+
+    def allow(self, flies: Flies) -> None:
+        """Change what may fly."""
+        before, self._flies = self._flies, flies
+        self.recovery.active &= flies.recovery
+        if not flies.designs:
+            self.redesigner.forget(self.observer)
+        if flies.substitute is not before.substitute:
+            self._hand_over()
 
     def observe(self, readings: Readings, applied: Floats | None) -> None:
         """Take in the readings that follow `action`, or whatever was `applied` in its place."""
@@ -128,6 +148,9 @@ class Engagement:
         self._drift = 0.0 if goals.trade else self.bank.assumptions.pace.drift  # A glide path is fixed to the ground.
         if goals.trade:  # Guidance then closes loops of its own, which no certificate covers.
             reasons.add(Status.SET_POINT)
+        unfit = self.law.borrowed or self.observer.selector.is_unfit(self._tuning.recovering.misfit)
+        if self._flies.recovery and self.recovery.watch(now, self.guidance.aim, unfit):
+            reasons.add(Status.OUTSIDE)
         s, rougher = self._tuning.certifying, (self._gust / self._design_gust) ** 2
         pressure = (now.airspeed / self.law.airspeed) ** 2
         if not 1 / s.pressure_ratio <= pressure <= s.pressure_ratio:
@@ -141,7 +164,7 @@ class Engagement:
             turning=1 / math.cos(max(abs(goals.bank), self.bank.assumptions.bank)) - 1,
             lively=pressure * self.bank.airframe.mass / now.mass * (1 + self.bank.assumptions.model_error),
         )
-        reasons |= self._fly(known, goals, conditions)
+        reasons |= self._fly(now, known, goals, conditions)
 
         pilots = self.law.pilots.values()
         self.risk = 1.0 if reasons else min(sum(pilot.risk for pilot in pilots), 1.0)
@@ -184,6 +207,7 @@ class Engagement:
             usual_airspeed=self._usual_airspeed,
             least_airspeed=self._least_airspeed * math.sqrt(mass),
             greatest_airspeed=ekf.aeroplane.fastest(altitude, flaps) / per_equivalent,
+            stall_alpha=ekf.aeroplane.stall_alpha - law.stall_lost,
             setting=self.setting,
             position=readings.position,
             x=x,
@@ -192,7 +216,7 @@ class Engagement:
             gust=self.observer.airspeed_deviation,
         )
 
-    def _fly(self, known: Belief, goals: Goals, conditions: Conditions) -> set[Status]:
+    def _fly(self, now: Situation, known: Belief, goals: Goals, conditions: Conditions) -> set[Status]:
         """Set `action`, and return the controllers' reasons against certifying it."""
         law, warn, probe = self.law, self.announcer.warn, self._next_probe(goals)
         moved, reasons = law.datum.follow(law.pilots[LONGITUDINAL].point, self.bank.dt), set()
@@ -205,11 +229,20 @@ class Engagement:
                 warn(Cause.INVERTED, name)
             if pilot.strayed:
                 warn(Cause.STRAYED, name)
+        idle = law.idle_probe
+        if (
+            self.recovery.active
+            and (planned := self.recovery.fly(now, self.guidance.aim, known, self.observer)) is not None
+        ):
+            warn(Cause.RECOVERING)
+            commands, idle = planned, every_probe(self.bank)
         if law.stall and law.stall.active:
             warn(Cause.STALLED)
             law.stall.step(self.observer.filter.sight.expected[af.ALPHA], known.x[af.Q], known.x[af.PITCH], commands)
             law.pilots[LONGITUDINAL].engage()
-        finish(commands, probe, law.idle_probe, known.actuators, self.bank.dt)
+        finish(commands, probe, idle, known.actuators, self.bank.dt)
+        if self.recovery.active:
+            self.recovery.probed = probe.level * idle @ probe.phase.real
         self.action = commands
         return reasons
 
@@ -222,12 +255,23 @@ class Engagement:
         self._probe = Probe(phase, turn, level + within(wanted - level, 1 / s.probe_frames))
         return self._probe
 
+    @property
+    def _chosen_design(self) -> Design | None:
+        return self.redesigner.current if self.observer.selector.on_design else None
+
     def _hand_over(self) -> None:
-        self.scenario, trim = self.bank.scenarios[self.selected], self.bank.trim.state
-        self.law: ControlLaw = self._ready.laws[self.scheduler.point][self.selected]
+        trim, stored = self.bank.trim.state, self._ready.laws[self.scheduler.point][self.selected]
+        self.design, self.observer.selector.flyable = self._chosen_design, not stored.borrowed
+        self.scenario = self.design.scenario if self.design else self.bank.scenarios[self.selected]
+        self.law: ControlLaw = self.design.law.with_stall_of(stored) if self.design else stored
         self._usual_airspeed = float(trim[af.SPEED] / true_per_equivalent(trim[af.ALTITUDE]))
-        self._least_airspeed = self.scheduler.least_airspeed(self.selected)
-        self.law.engage(self._substitute)
+        self._find_least_airspeed()
+        self.law.engage(self._flies.substitute)
+
+    def _find_least_airspeed(self) -> None:
+        """For a mass of 1 kg. An estimate does not show an early stall, so a design keeps the nearest model's speed."""
+        own = self.law.advice.min_airspeed / math.sqrt(self.bank.airframe.mass) if self.design else 0.0
+        self._least_airspeed = max(self.scheduler.least_airspeed(self.selected), own)
 
     def _follow_schedule(self) -> None:
         """The selector picks the failure and the scheduler the point, and neither resets the other."""
@@ -235,12 +279,14 @@ class Engagement:
         now = OperatingPoint(min(x.item(af.ALTITUDE), CEILING), x.item(af.SPEED), self.setting.flaps)
         if moved := scheduler.follow(now, observer.selector.selected):
             observer.move(scheduler, moved)
-            self._least_airspeed = scheduler.least_airspeed(observer.selector.selected)
-        bank = self._ready.points.banks[scheduler.point]
+            self._find_least_airspeed()
+        bank, selected = self._ready.points.banks[scheduler.point], observer.selector.selected
         if bank is not self.bank:
             observer.scale_to(bank)
-        if bank is not self.bank or observer.selector.selected != self.selected:
-            self.bank, self.selected = bank, observer.selector.selected
+            self.redesigner.forget(observer)
+        stays = bank is self.bank and self._chosen_design is self.design and (self.design or selected == self.selected)
+        self.bank, self.selected = bank, selected
+        if not stays:
             self._hand_over()
 
     def _take_stock(self) -> set[Status]:
@@ -248,9 +294,11 @@ class Engagement:
         observer, selector, announcer, reasons = self.observer, self.observer.selector, self.announcer, set()
         if observer.filter.alarmed:
             announcer.warn(Cause.ALARM)
-        switches = selector.selected != self.selected
+        if self._flies.designs:
+            self.redesigner.follow(observer, self.bank)
+        before = self.scenario.name
         self._follow_schedule()
-        if switches:
+        if self.scenario.name != before:
             cause = Cause.FITS_BETTER if selector.held is None else Cause.HELD
             announcer.say(cause, self.scenario.name, scenario=self.scenario, lead=selector.won_by, plan=self.plan)
         if selector.unknown:

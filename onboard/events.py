@@ -18,6 +18,7 @@ class Kind(StrEnum):
     UNKNOWN = "unknown"
     SENSOR = "sensor"
     STALL = "stall"
+    RECOVERY = "recovery"
     LIMIT = "limit"
     ADVICE = "advice"
 
@@ -34,10 +35,13 @@ class Cause(Enum):
     NO_MODEL = auto()
     NO_BOUNDS = auto()
     REFUSED = auto()
+    DESIGNING = auto()
+    NO_DESIGN = auto()
     MISSING = auto()
     FROZEN = auto()
     DISAGREES = auto()
     STALLED = auto()
+    RECOVERING = auto()
     TOO_SLOW = auto()
     TOO_FAST = auto()
     TOO_STEEP = auto()
@@ -118,11 +122,14 @@ _WORDING: dict[Cause, tuple[Kind, str | Callable[[Event], str]]] = {
     Cause.STRAYED: (Kind.RESIDUAL, "The {} motion has left its model by more than the bound."),
     Cause.NO_MODEL: (Kind.UNKNOWN, "The aircraft is near no stored model."),
     Cause.REFUSED: (Kind.UNKNOWN, "The healthy controllers fly in place of those of {}. {why}"),
+    Cause.DESIGNING: (Kind.ADVICE, "No stored controller fits, so one is being designed for the estimate, as {}."),
+    Cause.NO_DESIGN: (Kind.UNKNOWN, "No controller could be designed for the estimate: {why}."),
     Cause.NO_BOUNDS: (Kind.UNKNOWN, "the step is not finite, or lies where the controller has no bounds"),
     Cause.MISSING: (Kind.SENSOR, "The {} sensor gives no reading, and is not being used."),
     Cause.FROZEN: (Kind.SENSOR, "The {} sensor is frozen, and is not being used."),
     Cause.DISAGREES: (Kind.SENSOR, "The {} sensor disagrees with the others, and is not being used."),
     Cause.STALLED: (Kind.STALL, "The angle of attack is past its limit: recovering, wings level at full thrust."),
+    Cause.RECOVERING: (Kind.RECOVERY, "Recovering with the whole aircraft, which may cost height and speed."),
     Cause.TOO_SLOW: (Kind.LIMIT, _held_back("any slower is too near a stall or a loss of control")),
     Cause.TOO_FAST: (Kind.LIMIT, _held_back("any faster is too near an overspeed")),
     Cause.TOO_STEEP: (Kind.LIMIT, _held_back("that is the most that is safe for this aircraft")),

@@ -55,11 +55,11 @@ class AssumptionTests:
         ekf, selector, s = observer.filter, observer.selector, self._settings
         if ekf.alarmed:  # The filter has gone back over the frames that surprised it.
             self._memory.squares[:], self._memory.trends[:] = 1, 0
-        step, models = ekf.correction, selector.models
+        step, (models, index) = ekf.correction, selector.in_use
         self.inflation = _inflation(self._memory.squares, step, ekf.interval, s)
         doubts = _doubts(self._memory, step, ekf.cusums.tests, ekf.interval, s)
-        fits = models.misfits.item(selector.selected) <= s.misfit and selector.lead >= -s.behind
-        if not (fits and _gains_fit(step, models.signatures, selector.selected, gains, s)):
+        fits = models.misfits.item(index) <= s.misfit and selector.lead >= -s.behind
+        if not (fits and _gains_fit(step, models.signatures, index, gains, s)):
             self._memory.doubts[_SUSPECT] = s.suspect_seconds
             return {Status.IDENTIFYING}
         return set(compress(_DOUBTS, doubts))

@@ -79,24 +79,40 @@ class Observer:
         return self.since_alarm < s.settling * (1 if self.selector.lead > s.clear_lead else 2)
 
     @property
+    def will_look_again(self) -> bool:
+        """Whether the parameters are to be re-opened without an alarm, because nothing fits."""
+        s = self._settings
+        return self._looks > 0 and self.since_alarm < s.settling and self.selector.misfit > s.poor_fit
+
+    @property
     def airspeed_deviation(self) -> float:
         """Of the true airspeed from the estimate: the forward gust's, and more where no sensor anchors that."""
         ekf = self.filter
         drift = 0.0 if ekf.health[af.SPEED] == SOUND else self._settings.blind_speed * ekf.x.item(af.SPEED)
         return math.sqrt(ekf.process.gust_variance.item(FORWARD_GUST) + drift**2)
 
+    def best_guess(self, openness: float) -> Floats:
+        """The parameters' mean, if they are within `openness` times the tolerance of the selected model's.
+
+        The estimate counts where the readings have shown it, and the model where they have not.
+        """
+        ekf, (models, index) = self.filter, self.selector.in_use
+        signature, variances = models.signatures[:, index], (openness * models.tolerance) ** 2
+        doubt = ekf.P[ekf.parameters, ekf.parameters] + np.diag(variances)
+        return signature + variances * np.linalg.solve(doubt, ekf.x[ekf.parameters] - signature)
+
     def step(self, frame: Frame) -> None:
         """Take in one frame."""
         ekf, selector, s = self.filter, self.selector, self._settings
         if ekf.health[af.SPEED] > SOUND and not (self.identifying or selector.unknown):
             # Without the airspeed, a slower and lighter aircraft with more lift flies alike, and the filter drifts so.
-            models, worth = selector.models, frame.interval / s.blind_seconds
+            (models, index), worth = selector.in_use, frame.interval / s.blind_seconds
             ekf.know_mass(1 + ekf.x.item(MASS))
-            ekf.anchor(models.signatures[:, selector.selected], models.tolerance**2 / worth)
+            ekf.anchor(models.signatures[:, index], models.tolerance**2 / worth)
         ekf.step(frame)
         if ekf.alarmed:
             self._looks = s.second_looks
-        elif self._looks and self.since_alarm > s.look_seconds and selector.misfit > s.poor_fit:
+        elif self.will_look_again and self.since_alarm > s.look_seconds:
             # A failure that was still developing at the alarm leaves the filter sure of a blend that never was.
             self._looks -= 1
             ekf.reopen()
@@ -108,8 +124,9 @@ class Observer:
     def _weigh_sensors(self, estimate: Floats) -> float:
         """Isolate a sensor that has long been the best explanation, and return its lead over every model."""
         ekf, selector, s = self.filter, self.selector, self._settings
-        suspect = _Suspect(*_suspect(ekf.cusums, selector.models, selector.selected, estimate, s.suspect))
-        lead = selector.least - (selector.models.distances[selector.selected] - suspect.explained + s.sensor_prior)
+        models, index = selector.in_use
+        suspect = _Suspect(*_suspect(ekf.cusums, models, index, estimate, s.suspect))
+        lead = selector.least - (models.distances[index] - suspect.explained + s.sensor_prior)
         plausible = suspect.misfit < 2 * self._unknown
         self.doubted = lead > s.sensor_margin / 2 and plausible
         sure = (

@@ -78,7 +78,7 @@ def replay(database: Database, log: LogFiles, *, condition: str | None = None, c
     banks = [bank] if condition else database.banks.values()
     bank = database.banks[record.nearest({b.name: (b.trim.state[af.SPEED], b.trim.state[af.ALTITUDE]) for b in banks})]
     recording = survey(at_density(record, bank.airframe, None), bank.airframe, bank.trim)
-    a, autopilot, notes = bank.airframe, Autopilot(database, bank.name), tuple(recording.remarks())
+    a, autopilot, notes = bank.airframe, Autopilot(database, bank.name, prepare="none"), tuple(recording.remarks())
     pieces = calibrated(recording, zero=bool(record.unsigned) or not any(record.commanded[: a.surface_count]))
     result, doubt = _watch(autopilot, bank, pieces, notes)
     changes = [event.time for event in result.events if event.kind in (Kind.CHANGE, Kind.SWITCH)]
@@ -112,6 +112,7 @@ def _watch(
     parameters, variances = np.zeros((2, len(time), len(bank.parameters)))
     for times, readings, applied in frames:
         autopilot.reset(applied[0])
+        autopilot.keep_to_bank()  # It only watches.
         silences = _Silences(readings, bank.dt, pieces[0].coarse)
         for frame, (now, z, given) in enumerate(zip(times.tolist(), readings, applied, strict=True)):
             raised = silences.correct(frame, autopilot.step(z, applied=given).events)

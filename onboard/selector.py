@@ -39,12 +39,16 @@ class Selector:
         The index of the scenario in use, and `won_by` its lead when it was chosen.
     held
         An index to stay with whatever the estimate says, or None.
+    flyable
+        Whether the selected model has controllers of its own. Its owner keeps this up to date.
     unknown
         Whether no model has fitted for a while.
     lead
-        How far the selected model is ahead of the next; negative when it is behind.
+        How far the model in use is ahead of the next; negative when it is behind.
+    on_design
+        Whether a model that was designed in flight is in use, in place of the selected one.
     change
-        The parameters, given that the selected model is the right one.
+        The parameters, given that the model in use is the right one.
     """
 
     def __init__(self, bank: Bank, settings: Selecting = DEFAULT_TUNING.selecting) -> None:
@@ -63,9 +67,30 @@ class Selector:
         self.change = np.zeros(count)
         self.selected, self.won_by, self.unknown, self.lead = 0, 0.0, False, math.inf
         self.held: int | None = None
+        self.flyable = True
         self.nearest, self.least, self.misfit = 0, 0.0, 0.0
         self._ahead = self._slightly_ahead = self._unfit = self._switches = 0.0
         self._standings = np.zeros(len(prior))
+        self.offer(None)
+
+    def offer(self, signature: Floats | None, spread: Floats | None = None) -> None:
+        """Weigh one more model against the selected one from now on, or with None no longer."""
+        self._design: Models | None = None
+        if signature is not None and spread is not None:
+            columns = {"signatures": np.array(signature)[:, None], "spreads": np.array(spread)[:, None]}
+            prior = np.array([self._settings.failure_prior])
+            self._design = self.models._replace(**columns, prior=prior, distances=np.zeros(1), misfits=np.zeros(1))
+        self.on_design = False
+
+    @property
+    def in_use(self) -> tuple[Models, int]:
+        """The models that the one in use is among, and its index."""
+        return (self._design, 0) if self.on_design and self._design else (self.models, self.selected)
+
+    def is_unfit(self, misfit: float) -> bool:
+        """Whether the aircraft is plainly damaged, and the model in use misfits by more than this."""
+        models, index = self.in_use
+        return self.models.misfits.item(0) > self._settings.damaged and models.misfits.item(index) > misfit
 
     def rule_out(self, names: Collection[str]) -> None:
         """Act as if these failures were not in the bank."""
@@ -74,19 +99,25 @@ class Selector:
     def measure(self, estimate: Floats, P: Floats) -> None:
         """Find the distances from an estimate of the parameters, whose covariance is `P`."""
         self.nearest, self.least, self.lead, self.misfit = _measure(self.models, estimate, P, self.selected)
+        if self._design:
+            _, distance, _, misfit = _measure(self._design, estimate, P, 0)
+            self.misfit, self.least = min(self.misfit, misfit), min(self.least, distance)
 
     def decide(self, estimate: Floats, sensor_lead: float = -math.inf, interval: float | None = None) -> None:
         """Switch if a rival has earned it, after `measure`. It must also make up a sensor fault's lead."""
         s, dt, doubted = self._settings, interval or self.bank.dt, sensor_lead > 0
-        behind = min(-self.lead, 0.0 if doubted else s.margin if sensor_lead > -s.margin else math.inf)
+        margin = s.margin_from_failure if self.selected else s.margin_from_health
+        behind = min(-self.lead, 0.0 if doubted else margin if sensor_lead > -s.margin else math.inf)
         unfit = self.misfit > s.unknown and not doubted
         self._unfit = min(max(self._unfit + (dt if unfit else -dt), 0), s.unknown_seconds)
         self.unknown = self._unfit > 0 if self.unknown else self._unfit >= s.unknown_seconds
         slight = s.slight if self.selected else s.slight_from_health
-        self._ahead = self._ahead + dt if behind > s.margin else 0.0
+        self._ahead = self._ahead + dt if behind > margin else 0.0
         self._slightly_ahead = self._slightly_ahead + dt if behind > slight else 0.0
         self._switches *= math.exp(-dt / s.forgetting)
-        _rank(self.models.distances, self._standings, self.least, min(dt / s.standing_seconds, 1.0), s.furthest_behind)
+        _rank(
+            self.models.distances, self._standings, self.nearest, min(dt / s.standing_seconds, 1.0), s.furthest_behind
+        )
         if self.held is not None:
             self.selected = self.held
         elif self._switches > s.restless:
@@ -96,7 +127,20 @@ class Selector:
                 self._switch(best, float(lead))
         elif behind > s.decisive or self._ahead > s.dwell or self._slightly_ahead > s.patience:
             self._switch(self.nearest, behind)
-        _condition(self.models, self.selected, estimate, self.change)
+        if self._design:
+            self._weigh_design(self._design.distances.item(), doubted)
+        _condition(*self.in_use, estimate, self.change)
+
+    def _weigh_design(self, distance: float, doubted: bool) -> None:
+        """The stored models keep their own order, so that the bank is there to fall back on."""
+        margin, ahead = self._settings.margin, self.models.distances.item(self.nearest) - distance
+        if not self.flyable:
+            ahead = 2 * margin + self._settings.unknown - distance  # A model with no controllers is no rival.
+        if not self.on_design and ahead > margin and not doubted:
+            self.on_design, self.won_by = True, ahead
+        self.on_design &= ahead > -margin
+        if self.on_design:
+            self.lead = ahead
 
     def _switch(self, model: int, lead: float) -> None:
         self.selected, self.won_by, self._switches = model, lead, self._switches + 1
@@ -104,7 +148,8 @@ class Selector:
 
 
 @kernel
-def _rank(distances: Floats, standings: Floats, least: float, gain: float, most: float) -> None:
+def _rank(distances: Floats, standings: Floats, nearest: int, gain: float, most: float) -> None:
+    least = distances[nearest]
     for m in range(len(standings)):
         behind = most if not distances[m] - least < most else distances[m] - least
         standings[m] += gain * (behind - standings[m])

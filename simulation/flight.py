@@ -8,6 +8,7 @@ import numpy as np
 
 from intervalq.models.arrays import Flags, Floats, Integers
 from intervalq.models.design.bank import Bank
+from intervalq.models.failures import Failure
 from intervalq.onboard.events import Event, Kind
 from intervalq.onboard.status import Status
 from intervalq.simulation.plant import TRUTH
@@ -24,7 +25,7 @@ class Flight:
     Attributes
     ----------
     variant
-        Who chose the controller: "switching", "no-switching", "oracle", "instant-oracle" or "mmae".
+        Who flew, as in a campaign.
     plant
         What stood for the true aircraft.
     truth, measurements
@@ -41,6 +42,10 @@ class Flight:
         Each step's risk, and whether the truth was at a limit of the controllers that flew.
     tails
         For each limited signal, its steps under a claim, and those beyond 3, 4 and 5 claimed deviations.
+    recovering, redesigned
+        Whether the plan on the whole aircraft flew, and whether a model designed in flight stood in for the selection.
+    designs
+        The failures that controllers were designed for in flight.
     points
         Indices into `conditions`, which names the schedule's points.
     settings
@@ -80,6 +85,9 @@ class Flight:
     risks: Floats
     touched: Flags
     tails: dict[str, tuple[int, ...]]
+    recovering: Flags
+    redesigned: Flags
+    designs: tuple[Failure, ...]
 
     def true(self, name: str) -> Floats:
         """One column of the truth."""
@@ -91,8 +99,14 @@ class Flight:
 
     @property
     def selected(self) -> str:
-        """The model that was held at the end."""
+        """The stored model that was held at the end."""
         return self.bank.scenarios[self.selections[-1]].name
+
+    @property
+    def flown_by(self) -> list[str]:
+        """For each frame, the stored scenario whose controllers flew, or else what flew in their place."""
+        stored = np.array(self.bank.names)[self.selections]
+        return np.select([self.recovering, self.redesigned], ["recovery", "designed in flight"], stored).tolist()
 
     @property
     def seconds_to_select(self) -> float | None:
@@ -126,6 +140,8 @@ class Flight:
             "switches": len(self.switches),
             "warnings": len(self.warnings),
             "certified_share": float(np.mean(self.statuses == 0)),
+            "recovering_share": float(np.mean(self.recovering)),
+            "designs": len(self.designs),
             "touchdown": self.touchdown and self.touchdown.row(),
             "events": [event.row() for event in self.events],
         }

@@ -49,12 +49,13 @@ class _Recorder:
         self.settings, self.limits = np.zeros((2, frames, 2))
         self.estimates, self.variances = np.zeros((2, frames, PARAMETERS + len(bank.parameters)))
         self.choices, self.conditions = np.zeros((frames, 3), dtype=np.int64), bank.schedule or (bank.name,)
-        self.risks, self.touched = np.ones(frames), np.zeros(frames, bool)
+        self.risks, (self.touched, self.recovering, self.redesigned) = np.ones(frames), np.zeros((3, frames), bool)
 
     def write(self, frame: int, autopilot: Autopilot, command: Command, action: Floats) -> None:
         observer, kept = autopilot.observer, self.estimates.shape[1]
         self.commands[frame], point = action, self.conditions.index(command.condition)
         self.choices[frame] = observer.selector.selected, _STATUS_NUMBERS[command.status], point
+        self.recovering[frame], self.redesigned[frame] = autopilot.recovering, observer.selector.on_design
         self.estimates[frame], self.variances[frame] = observer.filter.x[:kept], observer.filter.P.diagonal()[:kept]
 
 
@@ -84,13 +85,14 @@ def fly(
     sensors, log = Sensors(bank.assumptions, trial, frames), _Recorder(bank, frames)
     judge = Judge(dt, bank.assumptions.loss)
     supervise, rival = take_up(variant, autopilot, trial, aircraft.airframe)
-    autopilot.reset(aircraft.commands, without=trial.left_out, condition=trial.condition)
+    autopilot.reset(aircraft.commands, trial.left_out, trial.condition, repeatable=True)
 
     time = np.arange(frames, dtype=np.float64) * dt
     wanted = _wanted_banks(trial, time, bank.assumptions.command_rates[-1])
     arrives = np.append(True, trial.random("missed").uniform(size=frames - 1) >= trial.missed)
     events: list[Event] = []
     claims, upset, action = Claims(trial, time), Upset(bank.airframe, trial), aircraft.commands
+    rivals_from = trial.rivals_from
     frame, loss, ours, runway = 0, "", action, 0.0 if trial.start else None
     for frame, (now, bank_angle, arrived) in enumerate(
         zip(time.tolist(), wanted.tolist(), arrives.tolist(), strict=True)
@@ -112,9 +114,8 @@ def fly(
                 position=sensors.position(frame) if trial.start else None,
             )
             ours = command.action
-            action = upset.hold(
-                now, action, steer(rival, autopilot, now, log.measurements[frame], action) if rival else ours
-            )
+            theirs = steer(rival, autopilot, now, log.measurements[frame], action) if rival else ours
+            action = upset.hold(now, action, theirs if now >= rivals_from else ours)
             events += command.events
             log.risks[frame] = command.risk
             log.touched[frame] = claims.check(frame, log.truth[frame], autopilot.law, command)
@@ -161,6 +162,9 @@ def fly(
         risks=log.risks[flown],
         touched=log.touched[flown],
         tails=claims.tails(),
+        recovering=log.recovering[flown],
+        redesigned=log.redesigned[flown],
+        designs=tuple(autopilot.designs),
     )
 
 

@@ -105,6 +105,11 @@ class Trial:
         return max((strike.time for strike in self.strikes), default=0.0)
 
     @property
+    def rivals_from(self) -> float:
+        """When a rival gets the controls. Our healthy ones fly it to an upset, so that all meet the same one."""
+        return min(strike.time for strike in self.strikes) - 1e-9 if self.upset and self.strikes else 0.0
+
+    @property
     def failure(self) -> Failure:
         """All the failures as one."""
         failures = [strike.failure for strike in self.strikes] or [Failure(HEALTHY)]

@@ -41,7 +41,7 @@ def draw_flights(figure: Figure, flights: "Sequence[Flight]") -> None:
             _draw_motion(axes, flight, name)
     shown = next((flight for flight in flights if flight.variant == "switching"), longest)
     _draw_estimates(right[:2], shown)
-    draw_choices(right[2], flights, lambda flight: [flight.bank.scenarios[index].name for index in flight.selections])
+    draw_choices(right[2], flights, lambda flight: flight.flown_by)
     right[2].set_title("Selected controller")
     _draw_events(right[3], flights)
     _draw_risks(right[4], flights)

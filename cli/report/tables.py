@@ -126,5 +126,5 @@ def flight_table(flight: "Flight") -> Table:
     table["true_north_m"], table["true_east_m"] = flight.true("north"), flight.true("east")
     table["true_flaps_rad"], table["true_gear"] = flight.settings.T
     table["operating_point"] = [flight.conditions[index] for index in flight.points]
-    table["risk"] = flight.risks
+    table["risk"], table["flown_by"] = flight.risks, flight.flown_by
     return table

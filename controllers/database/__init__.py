@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
@@ -220,6 +220,27 @@ def save(
             for name, bank in banks.items():
                 writer.add_bank(name, bank, _earlier_entry(banks, name).source)
         return Database.open(path)
+
+
+def extend(
+    path: Path, additions: "Callable[[Database], tuple[Mapping[str, Controller], Mapping[str, Bank]]]"
+) -> Database:
+    """Add new controllers to the database at `path`, and replace some of its banks, in one step that a failure undoes.
+
+    `additions` makes both from the database as it is. No source owns them, so no later synthesis drops them unasked.
+    """
+    with one_writer(path) as folder, Database.open(path) as old:
+        controllers, banks = additions(old)
+        if taken := controllers.keys() & old.controllers.keys():
+            raise InputError(f'{path}: it already has a controller named "{min(taken)}". Use another name.')
+        with replacing(path, folder) as stream, new_database(stream, old.untrained) as writer:
+            for name, entry in old.controllers.entries.items():
+                writer.copy(old.controllers, name, name, entry)
+            for name, controller in controllers.items():
+                writer.add_controller(name, controller)
+            for name, entry in old.banks.entries.items():
+                writer.add_bank(name, banks[name]) if name in banks else writer.copy(old.banks, name, name, entry)
+    return Database.open(path)
 
 
 def _earlier_entry(items: Mapping[str, Any], name: str) -> Entry:

@@ -18,6 +18,7 @@ class Approaching(NamedTuple):
     gear_height: float = 700.0  # It lowers the gear below this,
     too_high: float = 400.0  # or when it is this far above its descent.
     speed_rate: float = 0.35  # Of the slowing, m/s^2.
+    slowing: float = 0.94  # On the glide path it aims no lower than this share of its present speed.
     flap_factor: float = 1.08  # The flaps move on only where the next detent allows this multiple of its least speed.
     first_plan_seconds: float = 10.0  # It first learns the mass and the weather for this long.
     weather_seconds: float = 200.0  # A strong gust's deviation fades in this time, above `gear_height`.
@@ -54,9 +55,6 @@ class Approaching(NamedTuple):
     usual_lag: float = 4.0  # Where the height answers more slowly, the sink and the flare grow as the lag's root.
     most_pull: float = 1.5  # An error in height counts up to what this rate of climb, m/s, takes out in a lag.
     pull_by_thrust: float = 6.0  # With thrust alone, whose errors are larger, it is so many times more again.
-    swing: float = math.radians(3)  # With thrust alone and off the glide path, an error in the path beyond this,
-    swing_seconds: float = 4.0  # as it will be in this time,
-    full_swing: float = math.radians(4)  # adds full thrust for each such angle.
     bias_lags: float = 15.0  # A lasting error in the path is taken out in so many of the height loop's lags,
     most_bias: float = math.radians(3)  # up to this angle.
     joining_seconds: float = 6.0  # The loop on height takes over in this time.

@@ -26,6 +26,7 @@ NEGLIGIBLE = 1e-4  # An entry is dropped if, at full scale, it moves its motion 
 FULL_GUST = 3.0  # The full scale of a gust, m/s.
 MODEL_DIGITS = 3
 
+_LIMITS = ("speed", "alpha_deg", "q_dps", "pitch_deg", "beta_deg", "p_dps", "r_dps", "bank_deg")
 _UNITS = ("m/s", "rad", "rad/s", "rad", "rad", "rad/s", "rad/s", "rad")  # Of the motions.
 _ENGINE_COSTS = {"": 0.25, "_spool": 0.05, "_delay": 0.05}  # Of an engine's states, as shares of its command's.
 
@@ -55,6 +56,24 @@ class Requirements:
     assumptions: Assumptions
     limits: Floats
     weights: CostWeights = CostWeights()
+
+
+def motion_sizes(chosen: Mapping[str, float], speed: float) -> Floats:
+    """The size of each motion's limit at this true airspeed, from settings by their keys in a fleet file."""
+    share, *angles = (chosen[f"limits.{name}"] for name in _LIMITS)
+    return np.array([share * speed, *np.radians(angles)])
+
+
+def requirements(dt: float, assumptions: Assumptions, speed: float) -> Requirements:
+    """Those that the `assumptions` record, at this true airspeed."""
+    chosen, usual = assumptions.chosen, CostWeights()
+    weights = CostWeights(
+        motions=tuple(chosen[f"weights.{name}"] for name in af.STATE_NAMES[: af.MOTIONS]),
+        surfaces=chosen["weights.surfaces"],
+        thrust=chosen["weights.thrust"],
+        rates={role: chosen.get(f"weights.{role}_rate", weight) for role, weight in usual.rates.items()},
+    )
+    return Requirements(dt, assumptions, motion_sizes(chosen, speed), weights)
 
 
 @dataclass(frozen=True, eq=False)

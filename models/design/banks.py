@@ -1,24 +1,20 @@
 """Turn a fleet into banks of scenarios, and the control problems that they need."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
-from intervalq.models import airframe as af
 from intervalq.models.arrays import Floats
-from intervalq.models.design.advice import advise, approach_speed
-from intervalq.models.design.axes import NoControl, Requirements
+from intervalq.models.design.axes import Requirements, requirements
 from intervalq.models.design.bank import STALL, Assumptions, Bank, Scenario, Trim
 from intervalq.models.design.defaults import Chooser, Trimmed, frame_and_pace
-from intervalq.models.design.point import design_point
 from intervalq.models.design.probing import probe_amplitudes, probe_steps
+from intervalq.models.design.scenario import design_scenario, severity_spread
 from intervalq.models.design.schedule import LANDING_CEILING
-from intervalq.models.design.signature import parameter_names, parameter_sizes, signature, tolerances
+from intervalq.models.design.signature import parameter_names, parameter_sizes, tolerances
 from intervalq.models.errors import InputError
 from intervalq.models.failures import Failure, damage
 from intervalq.models.fleet import Condition, Fleet
@@ -102,14 +98,14 @@ def _bank(chosen: Chooser, problems: Problems, mapper: Mapper) -> Bank:
     scenarios: list[Scenario] = []
     signatures, spreads = [], []
     seen: dict[bytes, str] = {}
-    needs = Requirements(dt, assumptions, chosen.limits, chosen.weights)
+    needs = requirements(dt, assumptions, condition.airspeed)
     each = partial(_scenario, condition, usual, needs, masses)
     for failure, (scenario, fit, own) in zip(condition.failures, mapper(each, condition.failures), strict=True):
         first = seen.setdefault((np.round(fit / sizes, 4) + 0.0).tobytes(), failure.name)
         scenarios.append(scenario if first == failure.name else replace(scenario, same_as=first))
         problems.update(own)
         signatures.append(fit)
-        spreads.append(_spread(healthy, failure, scenario.trim or usual, fit))
+        spreads.append(severity_spread(healthy, failure, scenario.trim or usual, fit))
     reach = np.maximum(np.abs(signatures).max(axis=0), 0.5 * sizes)
     return Bank(
         name=condition.name,
@@ -126,34 +122,12 @@ def _bank(chosen: Chooser, problems: Problems, mapper: Mapper) -> Bank:
     )
 
 
-def _spread(healthy: af.Airframe, failure: Failure, near: Trim, fit: Floats) -> Floats:
-    """One standard deviation of the signature along the failure's severity."""
-    if failure.least == failure.most:
-        return 0.03 * fit
-    least, most = (signature(healthy, damage(healthy, failure.at(end)), near) for end in (failure.least, failure.most))
-    # A severity at the end of its sweep stands for one side only, and is given the same width as the others.
-    severity = failure.effects[0].severity
-    return (
-        (most - least) / (failure.most - failure.least) * max(severity - failure.least, failure.most - severity) * 0.6
-    )
-
-
 def _scenario(
     condition: Condition, usual: Trim, needs: Requirements, masses: tuple[float, ...], failure: Failure
 ) -> tuple[Scenario, Floats, Problems]:
-    healthy = condition.airframe
-    damaged = damage(healthy, failure)
-    try:
-        point = design_point(healthy, damaged, usual, needs)
-    except (NoTrim, NoControl) as cause:
-        reason = f"it has no trim: {cause}" if isinstance(cause, NoTrim) else str(cause)
-        return Scenario(failure, reason=reason), signature(healthy, damaged, usual), {}
-    names = {axis: f"{condition.name}/{failure.name}/{axis}" for axis in point.axes}
-    problems: Problems = {names[axis]: replace(problem, name=names[axis]) for axis, problem in point.problems.items()}
-    if failure.name in condition.stall_recovery:
-        names[STALL] = name = f"{condition.name}/{failure.name}/{STALL}"
-        problems[name] = stall_problem(name, damaged, point.trim, needs.dt)
-    landing = (damage(healthy.with_gear_down().with_mass(mass), failure) for mass in masses)
-    speeds = list(takewhile(math.isfinite, (approach_speed(each, point.trim) for each in landing)))
-    advice = replace(advise(damaged, point.trim), approach=(*speeds, *[math.inf] * (len(masses) - len(speeds))))
-    return Scenario(failure, point.trim, advice, point.axes, names), point.signature, problems
+    scenario, fit, linear = design_scenario(condition.name, condition.airframe, usual, needs, masses, failure)
+    problems: Problems = {**linear}
+    if scenario.trim and failure.name in condition.stall_recovery:
+        scenario.controllers[STALL] = name = f"{condition.name}/{failure.name}/{STALL}"
+        problems[name] = stall_problem(name, damage(condition.airframe, failure), scenario.trim, needs.dt)
+    return scenario, fit, problems

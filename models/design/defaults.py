@@ -14,7 +14,7 @@ from intervalq.models import airframe as af
 from intervalq.models.airframe import GRAVITY, Role
 from intervalq.models.arrays import Floats
 from intervalq.models.atmosphere import atmosphere
-from intervalq.models.design.axes import CostWeights
+from intervalq.models.design.axes import CostWeights, motion_sizes
 from intervalq.models.design.bank import LossCriteria, Trim
 from intervalq.models.design.choices import RULES
 from intervalq.models.design.mixing import surface_moves
@@ -38,7 +38,6 @@ LOAD_ROOM, LOAD_GUSTS = 0.05, 5.0  # A limit on the load leaves so many g, and d
 UNTIMED = 0.002  # Of a rate's limit.
 BANK_ROOM = 15.0  # Degrees.
 
-_LIMITS = ("speed", "alpha_deg", "q_dps", "pitch_deg", "beta_deg", "p_dps", "r_dps", "bank_deg")
 _STEERED = {Role.ROLL: (af.P, af.BANK), Role.PITCH: (af.Q, af.PITCH), Role.YAW: (af.R, af.BETA)}
 
 
@@ -139,7 +138,7 @@ class Chooser:
         self.loss = self._loss()
         self.limits = self._limits()
         self.load_limits = self._load_limits()
-        self.weights = self._weights()
+        self._choose_weights()
         self.command_rates = self._command_rates()
         self.chosen = {key: self.chosen[key] for key in RULES if key in self.chosen}
 
@@ -219,8 +218,7 @@ class Chooser:
         take("limits.q_dps", max(alpha * point.pitch_frequency, 2 * steepest_q), least=least_q, why=turn)
         take("limits.p_dps", 0.6 * bank * point.yaw_frequency)
         take("limits.r_dps", max(beta * point.yaw_frequency, 2 * steepest_r), least=least_r, why=turn)
-        share, *angles = (self.chosen[f"limits.{name}"] for name in _LIMITS)
-        return np.array([share * speed, *np.radians(angles)])
+        return motion_sizes(self.chosen, speed)
 
     def _load_limits(self) -> tuple[float, float] | None:
         """The load factor is limited only if the fleet limits it, on either side."""
@@ -237,7 +235,7 @@ class Chooser:
             self._take(keys[1], self.loss.most_load, least=turning + room, why="for the commanded turn and the gusts"),
         )
 
-    def _weights(self) -> CostWeights:
+    def _choose_weights(self) -> None:
         usual, airframe = CostWeights(), self.point.condition.airframe
         motions = [self._take(f"weights.{af.STATE_NAMES[i]}", weight) for i, weight in enumerate(usual.motions)]
         rates = dict(usual.rates)
@@ -248,9 +246,9 @@ class Chooser:
                 gain = abs(self.point.linear.B[rate] @ move.pattern) * move.rate(airframe) / self.limits[angle]
                 late = self.dt + self.fleet.settings.latency_s + airframe.effectors[move.probe].lag
                 rates[role] = max(rates[role], motions[angle] * gain**2 * (late / MOST_LAG) ** 6)
-            rates[role] = self._take(f"weights.{role}_rate", rates[role])
-        surfaces, thrust = self._take("weights.surfaces", usual.surfaces), self._take("weights.thrust", usual.thrust)
-        return CostWeights(tuple(motions), surfaces, thrust, rates)
+            self._take(f"weights.{role}_rate", rates[role])
+        self._take("weights.surfaces", usual.surfaces)
+        self._take("weights.thrust", usual.thrust)
 
     def _command_rates(self) -> Floats:
         """How fast commands of speed, path and bank are taken up."""

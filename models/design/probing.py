@@ -75,3 +75,11 @@ def idle_probes(bank: Bank, scenario: Scenario) -> Floats:
         probe = twin_of(bank.airframe, e) if e in carried else e
         idle[e, probe] = bank.assumptions.probe[probe]
     return idle
+
+
+def every_probe(bank: Bank) -> Floats:
+    """What each probe (columns) adds to each effector (rows), when no axis carries any."""
+    every = np.zeros((len(bank.airframe.effectors),) * 2)
+    for move in surface_moves(bank.airframe):
+        every[:, move.probe] = bank.assumptions.probe[move.probe] * move.pattern
+    return every

@@ -7,9 +7,10 @@ import numpy as np
 from intervalq.models import airframe as af
 from intervalq.models.airframe import Airframe
 from intervalq.models.arrays import Floats
-from intervalq.models.derivatives import BY_ALPHA, COEFFICIENTS, place
+from intervalq.models.derivatives import COEFFICIENTS
 from intervalq.models.design.bank import Trim
-from intervalq.models.dynamics import AX, AY, AZ, GAINS, SLOPES, evaluate
+from intervalq.models.dynamics import AX, AY, AZ, SLOPES, evaluate
+from intervalq.models.failures import Effect, Failure, damage
 
 _ACCELERATIONS = [AX, AY, AZ, af.P, af.Q, af.R]
 
@@ -63,19 +64,15 @@ def signature(healthy: Airframe, damaged: Airframe, near: Trim) -> Floats:
     return np.round(fit, 9) * sizes
 
 
+def changes_as_failure(name: str, healthy: Airframe, change: Floats) -> Failure:
+    """The failure that an estimate of the parameters describes: the inverse of `signature`."""
+    changes = zip(parameter_names(healthy), change.tolist(), strict=True)
+    return Failure(name, tuple(Effect("change", by, (parameter,)) for parameter, by in changes if by))
+
+
 def with_changes(healthy: Airframe, change: Floats) -> Airframe:
-    """The airframe that an estimate of the parameters describes: the inverse of `signature`."""
-    table = healthy.table.copy()
-    for name, value in zip((*COEFFICIENTS, *SLOPES), change, strict=False):
-        row, column = place(name)
-        if column == BY_ALPHA:
-            table[:, row, af.BY_ONE] += value * (healthy.alphas - healthy.alpha)
-        else:
-            table[:, row, column] += value
-    effectors = (
-        replace(e, gain=e.gain * (1 + more)) for e, more in zip(healthy.effectors, change[GAINS:], strict=True)
-    )
-    return replace(healthy, table=table, effectors=tuple(effectors))
+    """The airframe that has that failure."""
+    return damage(healthy, changes_as_failure("", healthy, change))
 
 
 def with_derivative_errors(airframe: Airframe, errors: Floats) -> Airframe:

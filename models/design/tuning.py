@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from intervalq.models.design.approaching import Approaching
 from intervalq.models.design.certifying import Certifying
+from intervalq.models.design.recovering import Recovering, Redesigning
 
 LONGEST_LATENCY = 1.0  # Of the sensors and the commands together, s.
 TRANSPORT_FRAME = 0.2
@@ -120,13 +121,17 @@ class Selecting(NamedTuple):
 
     failure_prior: float = 4.0  # What a failure must explain before it is as likely as health.
     decisive: float = 40.0  # A lead that needs no dwell.
-    margin: float = 10.0  # This lead must last for `dwell`.
+    margin: float = 10.0  # A clear lead, over a sensor's fault, a design from this flight, or a model's standing.
+    margin_from_failure: float = 6.0  # This lead must last for `dwell`.
     dwell: float = 0.35
+    # A false alarm brings a lead of its own, of about its evidence. So from health this one is needed instead.
+    margin_from_health: float = 18.0
     slight: float = 1.0  # This one, between two failures or back to health, must last for `patience`,
     slight_from_health: float = 9.0  # and so must this one away from health.
     patience: float = 4.0
     unknown: float = 45.0  # The squared misfit beyond which the aircraft is near no model,
     unknown_seconds: float = 2.0  # if it lasts this long.
+    damaged: float = 70.0  # A healthy aircraft's own model can fit it poorly for a while, but never by this much.
     restless: float = 3.5  # After more switches than this, each of which is forgotten
     forgetting: float = 30.0  # in this many seconds, it goes by each model's standing:
     standing_seconds: float = 12.0  # the mean over this time of how far that is behind the nearest,
@@ -175,8 +180,6 @@ class Steering(NamedTuple):
     rough_from: float = 1.5  # In gusts over this multiple of the design's, it grows with them,
     roughest_probe: float = 2.0  # by up to this factor.
     probe_frames: float = 5.0  # It takes this long to go from nothing to its full level.
-    stretch_from: float = 0.7  # Past this share of its limit, a best effort's differential thrust
-    stretch: float = 2.0  # grows by this much more.
     follow_from: float = 0.6  # A set point past this share of a channel's range moves that channel's datum,
     follow_seconds: float = 6.0  # in about this time.
     steering_room: float = 0.1  # Engines that steer keep this share of full thrust from their stops.
@@ -203,7 +206,6 @@ class Commanding(NamedTuple):
     most_bank: float = math.radians(30)
     most_path: float = math.radians(10)
     hold_path: float = math.radians(4)  # The steepest path of the altitude hold.
-    dive_seconds: float = 6.0  # Below that least speed, height is traded to make it up in this time.
     hold_seconds: float = 20.0  # The time constant of the heading and altitude holds.
     short_speed: float = 0.02  # A set point that falls short of its goal by this share of the speed,
     short_path: float = math.radians(0.5)  # or by these angles,
@@ -229,6 +231,8 @@ class Tuning(NamedTuple):
     scheduling: Scheduling = Scheduling()
     commanding: Commanding = Commanding()
     approaching: Approaching = Approaching()
+    recovering: Recovering = Recovering()
+    redesigning: Redesigning = Redesigning()
 
 
 DEFAULT_TUNING = Tuning()
@@ -286,7 +290,10 @@ def scaled_tuning(pace: Pace) -> Tuning:
             (frames * max(slow / quick, 1), "smoothing_frames"),
             (slow, "follow_seconds jostled_seconds"),
         ),
-        commanding=scaled(t.commanding, (slow, "dive_seconds hold_seconds")),
+        commanding=scaled(t.commanding, (slow, "hold_seconds")),
+        recovering=scaled(
+            t.recovering, (quick, "foresight"), (slow, "horizon_seconds release_seconds"), (frames, "step_frames")
+        ),
         # A slow aircraft rides the gusts, and a loop that held its height as tightly as a transport's would saturate.
         approaching=scaled(
             t.approaching,

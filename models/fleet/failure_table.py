@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
 from intervalq.models.airframe import Airframe
+from intervalq.models.derivatives import NAMES
 from intervalq.models.errors import InputError, suggest
 from intervalq.models.failures import KINDS, SENSORS, Effect, Failure
 from intervalq.models.files.unit_table import UnitTable
@@ -19,6 +20,7 @@ class EffectTable(UnitTable):
     engines: list[int] | None = Field(None, min_length=1)
     side: Literal["left", "right"] | None = None
     sensor: str | None = None
+    parameter: str | None = None
     share: float = Field(1.0, gt=0, le=1)
     loss: Severity = None
     strength: Severity = None
@@ -29,6 +31,7 @@ class EffectTable(UnitTable):
     increase: Severity = None
     aft: Severity = None
     offset: Severity = None
+    by: Severity = None
 
     def check(self) -> None:
         if self.kind not in KINDS:
@@ -53,7 +56,7 @@ class EffectTable(UnitTable):
         return sorted(np.atleast_1d(np.array(kind.default if given is None else given, dtype=float)).tolist())
 
     def effect(self, severity: float) -> Effect:
-        target = self.surface or self.side or self.sensor
+        target = self.surface or self.side or self.sensor or self.parameter
         targets = [target] if target else [f"engine{number}" for number in dict.fromkeys(self.engines or [])]
         return Effect(self.kind, severity, tuple(targets), self.share)
 
@@ -98,6 +101,7 @@ def check_targets(failure: Failure, airframe: Airframe, source: object) -> None:
     """Refuse a failure of something that this airframe does not have, or a jam past a surface's travel."""
     names, surfaces = airframe.effector_names, airframe.surface_count
     valid = {"surface": names[:surfaces], "engines": names[surfaces:], "sensor": SENSORS, "side": ("left", "right")}
+    valid["parameter"] = (*NAMES, *names)
     for effect in failure.effects:
         kind, place = KINDS[effect.kind], f'{source}: failure "{failure.name}"'
         if airframe.drag_assumed and (kind.target_key == "engines" or effect.kind in ("drag", "icing")):

@@ -2,13 +2,13 @@
 
 import math
 
-from intervalq.models.airframe import ALPHA, GRAVITY, PITCH, Q
+from intervalq.models.airframe import GRAVITY
 from intervalq.models.design.bank import LATERAL, LONGITUDINAL, Bank, Goals
 from intervalq.models.design.tuning import Tuning
 from intervalq.models.envelope import Setting
 from intervalq.onboard.events import Announcer, Cause
 from intervalq.onboard.guidance.landing import Landing
-from intervalq.onboard.guidance.situation import Orders, Situation, thrust_room, within
+from intervalq.onboard.guidance.situation import Aim, Orders, Situation, within
 
 _SPEED, _PATH, _BANK = range(3)  # The order of `Assumptions.command_rates`.
 
@@ -18,6 +18,8 @@ class Guidance:
 
     Attributes
     ----------
+    aim
+        The latest goals, whatever law flies them.
     levers
         The flaps and the gear that it asks for.
     landing
@@ -30,6 +32,7 @@ class Guidance:
         self.airspeed, self.path, self.bank_angle = now.airspeed, 0.0, now.bank_angle
         self.levers, self._short = now.setting, dict.fromkeys(("airspeed", "path", "bank"), 0.0)
         self.landing: Landing | None = None
+        self.aim = Aim(now.speed, 0.0, now.bank_angle)
 
     def follow(self, orders: Orders, now: Situation) -> Goals:
         """The goals for this frame."""
@@ -37,21 +40,25 @@ class Guidance:
             self.landing, self.levers = None, Setting(now.setting.flaps, now.setting.gear)
             goals = self._cruise(orders, now)
             self._report_shortfalls(goals, now)
-            return self._pull_out(goals, now)
+            return goals
         self.landing = landing = self.landing or Landing(self._tuning, self._announcer, self._dt, now, orders.runway)
         wanted = landing.follow(now, orders.runway)
         self.levers, s = landing.levers, self._tuning.approaching
-        self._take_up_speed(min(max(wanted.airspeed, self._slowest(now)), self._fastest(now)), s.speed_rate, now)
+        # On the glide path it may be unable to slow down, and a set point far from it would spoil the loop on height.
+        airspeed = max(wanted.airspeed, self._slowest(now), bool(wanted.glide) * s.slowing * now.airspeed)
+        self._take_up_speed(min(airspeed, self._fastest(now)), s.speed_rate, now)
         self._take_up_bank(
             0.0 if now.stalled else within(wanted.bank, self._most_bank(now)),
-            s.final_bank_rate if wanted.precise else s.bank_rate,
+            s.final_bank_rate if wanted.glide else s.bank_rate,
             now,
         )
-        if wanted.precise:
+        if wanted.glide:
             self.path = wanted.path
-            return self._goals(now)._replace(trade=1.0)
+            goals = self._goals(now)._replace(trade=1.0)
+            self.aim = self.aim._replace(glide=wanted.glide)
+            return goals
         self._take_up_path(wanted.path, now)
-        return self._pull_out(self._goals(now), now)
+        return self._goals(now)
 
     def _cruise(self, orders: Orders, now: Situation) -> Goals:
         s, bank_angle, path = self._settings, orders.bank, orders.path
@@ -103,22 +110,8 @@ class Guidance:
         self.bank_angle += within(angle - self.bank_angle, rate * now.interval)
 
     def _goals(self, now: Situation) -> Goals:
-        # An aircraft that is too slow to trim would stall if it held its path. With thrust alone it cannot hold it: it
-        # dives by itself, and needs all its thrust to come out of that.
-        short = 0.0 if now.law.pilots[LONGITUDINAL].by_thrust else min(now.airspeed - now.least_airspeed, 0.0)
-        dive = within(short / (GRAVITY * self._settings.dive_seconds), self._settings.most_path)
-        faster = self.airspeed * now.speed / now.airspeed - now.law.speed
-        return Goals(speed=faster, path=self.path + dive, bank=self.bank_angle)
-
-    def _pull_out(self, goals: Goals, now: Situation) -> Goals:
-        """With thrust alone, meet a dive or a zoom with more of the engines than the controller's share."""
-        s, pilot, x = self._tuning.approaching, now.law.pilots[LONGITUDINAL], now.x
-        if not pilot.by_thrust:
-            return goals
-        below = goals.path - (x.item(PITCH) - x.item(ALPHA) + s.swing_seconds * x.item(Q))
-        beyond, (least, most) = below - within(below, s.swing), thrust_room(now)
-        pilot.lean[:] = pilot.of_engines * min(max(beyond / s.full_swing, least), most)
-        return goals._replace(trade=float(beyond != 0))
+        self.aim = Aim(self.airspeed * now.speed / now.airspeed, self.path, self.bank_angle)
+        return Goals(speed=self.aim.speed - now.law.speed, path=self.path, bank=self.bank_angle)
 
     def _report_shortfalls(self, goals: Goals, now: Situation) -> None:
         """Announce a goal that the set points have long been unable to meet."""

@@ -19,7 +19,7 @@ from intervalq.onboard.guidance.configuration import Configurer
 from intervalq.onboard.guidance.navigation import Navigator
 from intervalq.onboard.guidance.outer import OuterLoop, height_loop, offset_loop
 from intervalq.onboard.guidance.profile import Pushes, foreseen, height_at, joins_at, new_profile
-from intervalq.onboard.guidance.situation import Situation, thrust_room, within
+from intervalq.onboard.guidance.situation import Glide, Situation, thrust_room, within
 from intervalq.onboard.laws import ControlLaw
 
 
@@ -30,12 +30,12 @@ class Leg(Enum):
 
 
 class Wanted(NamedTuple):
-    """An equivalent airspeed, a path and a bank. A `precise` path comes before the speed, and is taken up at once."""
+    """An equivalent airspeed, a path and a bank. On the `glide` the path comes before the speed, and at once."""
 
     airspeed: float
     path: float
     bank: float
-    precise: bool
+    glide: Glide | None
 
 
 class _Loops(NamedTuple):
@@ -93,7 +93,8 @@ class Landing:
                 s.most_bias,
             )
         self._before = now.x[:MOTIONS]
-        return Wanted(airspeed, path + self._bias, bank, self.leg is Leg.FINAL)
+        glide = Glide(self._profile, along, height, forward, self._headwind) if self.leg is Leg.FINAL else None
+        return Wanted(airspeed, path + self._bias, bank, glide)
 
     def _take_stock(self, now: Situation, height: float, headwind: float) -> None:
         """Bring the plan, the wind, the outer loops and the profile up to date. Near the ground they are left alone."""

@@ -46,6 +46,15 @@ def height_at(p: Profile, along: float) -> tuple[float, float]:
     return p.last * (p.aim - along) + steeper * (curved / 2 + straight), -p.last - steeper
 
 
+@kernel
+def heights_at(p: Profile, alongs: Floats) -> Floats:
+    """A row of heights, and a row of slopes."""
+    found = np.empty((2, len(alongs)))
+    for k, along in enumerate(alongs):
+        found[0, k], found[1, k] = height_at(p, along)
+    return found
+
+
 class Pushes(NamedTuple):
     """The path through the air `per_slope` of the profile, the `headwind` at 20 ft, and the ground's `fading`."""
 
@@ -70,5 +79,6 @@ def foreseen(p: Profile, ahead: Floats, along: float, step: float, pushes: Pushe
 
 
 def rehearse_flare(s: Approaching) -> None:
-    """Load the kernel that only a final approach calls."""
-    foreseen(new_profile(1.0, 1.0, 0.0, 1.0, s), np.zeros((3, 1, 1)), 0.0, 1.0, Pushes(1.0, 0.0, 1.0))
+    """Load the kernels that only a final approach calls."""
+    heights_at(profile := new_profile(1.0, 1.0, 0.0, 1.0, s), np.zeros(1))
+    foreseen(profile, np.zeros((3, 1, 1)), 0.0, 1.0, Pushes(1.0, 0.0, 1.0))

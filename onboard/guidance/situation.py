@@ -6,6 +6,7 @@ from intervalq.identification.measurement import Position
 from intervalq.models.arrays import Floats
 from intervalq.models.design.bank import LONGITUDINAL
 from intervalq.models.envelope import Setting
+from intervalq.onboard.guidance.profile import Profile
 from intervalq.onboard.laws import ControlLaw
 from intervalq.onboard.scheduler import Points
 
@@ -19,6 +20,27 @@ class Orders(NamedTuple):
     heading: float | None
     altitude: float | None
     runway: float | None
+
+
+class Glide(NamedTuple):
+    """On the glide path: its `profile`, where the aircraft is `along` it and at what `height`, its speed `forward`
+    over the ground, and the `headwind` at 20 ft.
+    """
+
+    profile: Profile
+    along: float
+    height: float
+    forward: float
+    headwind: float
+
+
+class Aim(NamedTuple):
+    """The commands, with the true `speed`. A `glide` stands in for the path."""
+
+    speed: float
+    path: float
+    bank: float
+    glide: Glide | None = None
 
 
 class Situation(NamedTuple):
@@ -43,6 +65,7 @@ class Situation(NamedTuple):
     usual_airspeed: float
     least_airspeed: float
     greatest_airspeed: float
+    stall_alpha: float
     setting: Setting
     position: Position | None
     x: Floats

@@ -10,7 +10,7 @@ from intervalq.models.design.bank import schedule_of
 from intervalq.models.errors import InputError, RunError
 from intervalq.models.wind import DOWN_GUST
 from intervalq.onboard.autopilot import Autopilot
-from intervalq.simulation.campaign.evidence import cannot_land, evidence
+from intervalq.simulation.campaign.evidence import cannot_land, evidence, trims
 from intervalq.simulation.campaign.plan import Plan
 from intervalq.simulation.campaign.score import score
 from intervalq.simulation.campaign.statistics import Campaign, Run
@@ -75,6 +75,7 @@ class Runner:
             headwind=trial.headwind,
             crosswind=trial.crosswind,
             cannot_land=cannot_land(flights[0], self.database) if trial.start else "",
+            damaged_and_trims=bool(trial.failure.effects) and trims(flights[0]),
         )
 
 

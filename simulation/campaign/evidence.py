@@ -27,6 +27,20 @@ UNEXPLAINED = "none: a plan within the limits exists"
 _HORIZON, _MOST_STEPS = 20.0, 400
 
 
+def _trimmed(flight: Flight) -> tuple[Airframe, Trim]:
+    bank, trial = flight.bank, flight.trial
+    damaged = damage(bank.airframe.with_mass(trial.mass or bank.airframe.mass), trial.failure)
+    return damaged, trim(damaged, *starting_point(bank, trial), bank.trim)
+
+
+def trims(flight: Flight) -> bool:
+    """Whether the damaged aircraft has a steady flight near where it started."""
+    try:
+        return bool(_trimmed(flight))
+    except NoTrim:
+        return False
+
+
 def evidence(flight: Flight) -> str:
     """A failed trim or an infeasible program, or else `UNEXPLAINED`.
 
@@ -35,9 +49,8 @@ def evidence(flight: Flight) -> str:
     and lag.
     """
     bank, trial = flight.bank, flight.trial
-    damaged = damage(bank.airframe.with_mass(trial.mass or bank.airframe.mass), trial.failure)
     try:
-        steady = trim(damaged, *starting_point(bank, trial), bank.trim)
+        damaged, steady = _trimmed(flight)
     except NoTrim as error:
         return f"no trim: {error}"
     told = min(round((trial.failure_time + max(ORACLE_DELAY, trial.upset)) / bank.dt), len(flight.time) - 1)

@@ -12,7 +12,7 @@ from intervalq.models.airframe import MOTIONS
 from intervalq.models.arrays import Flags
 from intervalq.models.design.bank import AXES
 from intervalq.models.problem import RISK
-from intervalq.onboard.events import Kind
+from intervalq.onboard.events import Cause, Kind
 from intervalq.simulation.claims import is_unseen
 from intervalq.simulation.flight import Flight
 from intervalq.simulation.touchdown import Touchdown
@@ -27,6 +27,8 @@ class Score:
 
     The flight is cut into `minutes` that each begin at a certified step, and end early at a failure. `summed_risk` adds
     up the risks of those steps, and a limit was touched in the `wrongly_certified` ones. `tails` are the flight's.
+    `seconds_to_certify` runs from the failure to the first certified step after the change was noticed,
+    and `seconds_to_exceed` to the first limit that was broken.
     """
 
     loss: str
@@ -53,6 +55,11 @@ class Score:
     summed_risk: float
     tails: dict[str, tuple[int, ...]]
     touchdown: Touchdown | None = None
+    recovering_steps: int = 0
+    designs: int = 0
+    false_designs: int = 0
+    seconds_to_certify: float | None = None
+    seconds_to_exceed: float | None = None
 
 
 def _beyond_limits(flight: Flight, index: int, database: Database) -> Flags:
@@ -103,6 +110,8 @@ def score(flight: Flight, database: Database) -> Score:
     ]
     healthy = float(min([*damaging, flight.time[-1]]))
     false = Counter(event.kind for event in flight.events if event.time < healthy - 1e-9)
+    noticed = (e.time for e in flight.events if e.time >= struck and e.kind in (Kind.CHANGE, Kind.SWITCH))
+    again = flight.time[certified & (flight.time > next(noticed, np.inf))]
     altitude = flight.true("altitude")[after]
     path = np.arcsin(np.clip(flight.true("climb_rate") / flight.true("airspeed"), -1, 1))
     return Score(
@@ -125,9 +134,14 @@ def score(flight: Flight, database: Database) -> Score:
         certified_steps=int(certified.sum()),
         wrongly_certified=sum(bool(flight.touched[minute].any()) for minute in minutes),
         certified_seconds=float(certified.sum() * bank.dt),
-        certified_on_wrong_model=int((certified & wrong).sum()),
+        certified_on_wrong_model=int((certified & wrong & ~flight.redesigned).sum()),
         minutes=len(minutes),
         summed_risk=float(sum(flight.risks[minute.start] for minute in minutes)),
         tails=flight.tails,
         touchdown=flight.touchdown,
+        recovering_steps=int(flight.recovering.sum()),
+        designs=len(flight.designs),
+        false_designs=sum(e.cause is Cause.DESIGNING and e.time < healthy - 1e-9 for e in flight.events),
+        seconds_to_certify=float(again[0] - struck) if len(again) else None,
+        seconds_to_exceed=float(first_beyond - struck) if beyond.any() or flight.lost else None,
     )

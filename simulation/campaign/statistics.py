@@ -14,6 +14,7 @@ from intervalq.simulation.campaign.plan import Plan
 from intervalq.simulation.campaign.score import Score
 from intervalq.simulation.touchdown import BOX
 
+AGAIN = 60.0  # A flight counts as certified again within so many seconds of its failure.
 _TRACKING = "height_lost_m", "bank_error_deg", "path_error_deg"
 
 
@@ -39,6 +40,7 @@ class Run:
     headwind: float = 0.0
     crosswind: float = 0.0
     cannot_land: str = ""
+    damaged_and_trims: bool = False
 
     def lost_avoidably(self, variant: str) -> bool:
         """Whether this variant lost the aircraft, and another did not."""
@@ -109,6 +111,7 @@ class Campaign:
         scores = [run.scores[variant] for run in runs]
         alive, healthy = [s for s in scores if not s.loss], sum(s.healthy_seconds for s in scores)
         times = [s.seconds_to_select for s in scores if s.seconds_to_select != 0]
+        saved = [run.scores[variant] for run in self.runs if run.damaged_and_trims and not run.scores[variant].loss]
         figures = {
             "lost": share([bool(run.scores[variant].loss) for run in self.runs]),
             "lost_of_survivable": share([bool(s.loss) for s in scores]),
@@ -126,6 +129,12 @@ class Campaign:
             "false_switches_per_hour": hourly(sum(s.false_switches for s in scores), healthy),
             "runs_with_a_false_switch": share([s.false_switches > 0 for s in scores]),
             "false_inversions_per_hour": hourly(sum(s.false_inversions for s in scores), healthy),
+            "false_designs_per_hour": hourly(sum(s.false_designs for s in scores), healthy),
+            "runs_with_a_design": share([s.designs > 0 for s in scores]),
+            "steps_recovering": resampled([s.recovering_steps / s.steps for s in scores], np.mean),
+            "certified_again": share(
+                [s.seconds_to_certify is not None and s.seconds_to_certify <= AGAIN for s in saved]
+            ),
             "warnings_per_run": resampled([sum(s.warnings.values()) for s in scores], np.mean),
             "steps_certified": resampled([s.certified_steps / s.steps for s in scores], np.mean),
             "certified_on_a_wrong_model": resampled(

@@ -13,6 +13,7 @@ from intervalq.models.arrays import Floats
 from intervalq.models.errors import InputError
 from intervalq.models.failures import HEALTHY
 from intervalq.onboard.autopilot import Autopilot
+from intervalq.onboard.laws import Substitute
 from intervalq.simulation.nearest import right_models
 from intervalq.simulation.plant.turbulence import strengths
 from intervalq.simulation.rivals.controller import Rival
@@ -35,6 +36,15 @@ def _no_switching(autopilot: Autopilot, trial: Trial, true: Airframe) -> Supervi
     return lambda time, z: autopilot.hold(HEALTHY) if time == 0 else None
 
 
+def _bank_only(autopilot: Autopilot, trial: Trial, true: Airframe) -> Supervisor:
+    return _keeping_to_bank(autopilot, trial, None)
+
+
+def _keeping_to_bank(autopilot: Autopilot, trial: Trial, law: Substitute | None) -> Supervisor:
+    waiting = [law]
+    return lambda time, z: autopilot.keep_to_bank(waiting.pop()) if waiting and time >= trial.rivals_from else None
+
+
 def _oracle(autopilot: Autopilot, trial: Trial, true: Airframe, delay: float) -> Supervisor:
     """Is told the right model `delay` seconds after each failure strikes."""
     strikes = sorted(trial.strikes, key=lambda strike: strike.time)
@@ -48,11 +58,11 @@ def _oracle(autopilot: Autopilot, trial: Trial, true: Airframe, delay: float) ->
 
     def supervise(time: float, z: Floats) -> None:
         if time == 0:
-            autopilot.hold(HEALTHY)
+            autopilot.hold(HEALTHY, recover=True)
         elif news and time >= news[0][0] - 1e-9:
             name = news.pop(0)[1]
             if name != autopilot.scenario.name:
-                autopilot.hold(name)
+                autopilot.hold(name, recover=True)
                 autopilot.observer.filter.reopen()
 
     return supervise
@@ -64,7 +74,7 @@ def _mmae(autopilot: Autopilot, trial: Trial, true: Airframe) -> Supervisor:
 
     def supervise(time: float, z: Floats) -> None:
         if time == 0:
-            return autopilot.hold(HEALTHY)
+            return autopilot.hold(HEALTHY, recover=True)
         ekf = autopilot.observer.filter
         if not rivals and time >= MMAE_START:
             bank = autopilot.bank
@@ -75,7 +85,7 @@ def _mmae(autopilot: Autopilot, trial: Trial, true: Airframe) -> Supervisor:
             sound = (np.abs(readings - ekf.sight.expected) < 100 * ekf.sight.sigma) & (ekf.health == SOUND)
             rival.step(readings, autopilot.action, sound)
             if rival.selected != before:
-                autopilot.hold(autopilot.bank.names[rival.selected])
+                autopilot.hold(autopilot.bank.names[rival.selected], recover=True)
 
     return supervise
 
@@ -87,7 +97,7 @@ def _clipped_lqr(controller: LinearController) -> Callable[[Floats], Floats]:
 
 def _lqr_bank(autopilot: Autopilot, trial: Trial, true: Airframe) -> Supervisor:
     """Each problem's own regulator, clipped, under our selector and our set points."""
-    return lambda time, z: autopilot.substitute(_clipped_lqr) if time == 0 else None
+    return _keeping_to_bank(autopilot, trial, _clipped_lqr)
 
 
 _SUPERVISORS: dict[str, Callable[[Autopilot, Trial, Airframe], Supervisor]] = {
@@ -96,6 +106,7 @@ _SUPERVISORS: dict[str, Callable[[Autopilot, Trial, Airframe], Supervisor]] = {
     "oracle": partial(_oracle, delay=ORACLE_DELAY),
     "instant-oracle": partial(_oracle, delay=0.0),
     "mmae": _mmae,
+    "bank-only": _bank_only,
     "lqr-bank": _lqr_bank,
 }
 _CONTROLLERS: dict[str, type[Rival]] = {Indi.name: Indi}

@@ -23,7 +23,7 @@ def test_the_library_has_forty_different_failures_at_each_condition_and_every_ki
         damaged = [damage(condition.airframe, failure) for failure in condition.failures[1:]]
         assert len({(a.table.tobytes(), a.effectors) for a in damaged}) >= 40
         kinds = {effect.kind for failure in condition.failures for effect in failure.effects}
-        assert {kind for kind in KINDS if not kind.startswith("sensor")} <= kinds
+        assert {kind for kind in KINDS if not kind.startswith(("sensor", "change"))} <= kinds
 
 
 def test_a_sweep_is_named_by_severity_and_covers_the_gaps(tmp_path):
@@ -97,3 +97,14 @@ def test_the_axes_may_not_share_out_more_thrust_than_there_is(flight_database):
     greedy = problems["approach/rudder-jam:0/longitudinal"]
     problems[greedy.name] = replace(greedy, actions=replace(greedy.actions, low=1.1 * greedy.actions.low))
     assert "rudder-jam:0: the axes' shares exceed the travel of engine1" in "".join(bank.verify(problems))
+
+
+def test_a_change_adds_to_a_derivative_or_an_effectiveness(tmp_path):
+    weaker = '{ kind = "change", parameter = "rudder", by = -0.4 }'
+    text = f'odd = {{ kind = "change", parameter = "Cnb", by = -0.1, with = [{weaker}] }}'
+    condition = fleet(tmp_path, text).conditions[0]
+    changed = damage(condition.airframe, condition.failures[1])
+    assert np.unique((changed.table - condition.airframe.table).round(9)).tolist() == [-0.1, 0]
+    assert changed.effectors[2].authority == pytest.approx(0.6)
+    with pytest.raises(InputError, match='there is no "Cnbeta"'):
+        fleet(tmp_path, text.replace("Cnb", "Cnbeta"))

@@ -102,11 +102,11 @@ def test_a_second_failure_is_followed(autopilot):
     assert (flight.lost, flight.selected) == (False, "aileron-reversal")
 
 
-def test_a_failure_near_no_model_is_announced_and_never_certified(autopilot):
+def test_a_failure_near_no_model_is_announced_and_no_stored_controller_is_certified(autopilot):
     flight = fly(autopilot, trial(autopilot, Failure("wing", (Effect("wing", 0.5, ("left",)),))))
     assert Kind.UNKNOWN in kinds(flight)
     assert not flight.lost
-    assert not np.any(flight.statuses[flight.time > 16] == 0)
+    assert not np.any(flight.statuses[(flight.time > 16) & ~flight.redesigned] == 0)
 
 
 @pytest.mark.parametrize(

@@ -107,8 +107,9 @@ def test_a_floating_elevator_lands_in_rough_air(scheduled_database, pilot, seed)
 def test_with_thrust_alone_a_dive_gets_all_the_thrust(scheduled_database, pilot):
     # At this speed and mass the limp surfaces drop the nose.
     strike = Strike(5.0, find_failure(scheduled_database.banks["approach"], "thrust-only"))
-    flight = fly(pilot, Trial("approach", (strike,), airspeed=78.0, mass=2.9e5, seconds=15.0))
-    assert flight.true("climb_rate").min() < -4 and not flight.lost
+    trial = Trial("approach", (strike,), airspeed=72.0, mass=2.9e5, seconds=25.0)
+    flight, stored = fly(pilot, trial), fly(pilot, trial, "bank-only")
+    assert np.ptp(flight.true("altitude")) < 0.7 * np.ptp(stored.true("altitude")) and not flight.lost
     assert flight.commands[:, 4:].mean(axis=1).max() > 0.95
 
 
@@ -266,7 +267,9 @@ def test_pinned_kernels_are_always_given_the_same_types(scheduled_database, pilo
     try:
         fly(pilot, replace(trial, strikes=(Strike(2.0, Failure("both", faults)),)))
         fly(pilot, Trial("approach", (), seconds=1))
+        for limp in trial, Trial("approach", (), seconds=9):  # A recovery, on the glide path and off it.
+            fly(pilot, replace(limp, strikes=(Strike(1.0, Failure("limp", (Effect("hydraulic", 1),))),)))
     finally:
         sys.setprofile(None)
-    assert len(seen) > 10
+    assert len(seen) > 10 and "replan" in seen
     assert [name for name, types in seen.items() if len(types) > 1] == []

@@ -41,13 +41,15 @@ def test_the_rivals_survive_reversed_ailerons(flight_database):
 
 
 def test_an_upset_holds_the_same_wrong_push_for_every_variant(flight_database):
-    pushes = []
+    pushes, ends = [], []
     for flight in flights(flight_database, RIVALS, failures=("engine-4-out",), upset=True):
         start = round(flight.trial.failure_time / 0.2)
         assert abs(flight.true("bank")[start]) == pytest.approx(math.radians(25), abs=0.07)
         assert np.ptp(flight.commands[start : start + 20], axis=0).max() == 0 < np.ptp(flight.commands[start + 19 :, 0])
+        ends.append(flight.truth[start + 20])
         pushes.append(flight.commands[start] - flight.commands[start - 1])
     assert np.abs(pushes[0]).max() > 0.02 and np.allclose(pushes[0], pushes[1:])
+    assert np.array_equal(ends[1:], [ends[0]] * 2)
 
 
 def test_a_second_failure_is_of_other_parts(flight_database):
