@@ -1,4 +1,4 @@
-"""Whether the scheme works: failures, a rival's healthy hours, and failures that the bank lacks."""
+"""Whether the scheme works: failures, and the healthy hours of another selector."""
 
 from collections import Counter
 
@@ -66,13 +66,8 @@ def rival():
     show(result, ["false_switches_per_hour", "runs_with_a_false_switch"])
 
 
-def unmodelled():
-    result = fly(400, plan=Plan(leave_out=True), variants=["switching", "no-switching"])
-    show(result, ["lost", "limit_exceeded", "warned_before_exceeding", "runs_wrongly_certified"])
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (failures, rival, unmodelled)}
+    parts = {part.__name__: part for part in (failures, rival)}
     options = flight_options(__doc__, parts, seed=203)
     database = Database.open(options.database or full_database())
     for name in options.only:

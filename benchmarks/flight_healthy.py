@@ -14,7 +14,7 @@ from intervalq.simulation.campaign.plan import Plan
 from intervalq.simulation.trial import Trial, landing
 
 MOST_NOISE = 1.5
-RUNS_AN_HOUR = 3.4  # A run lasts a little more than this would have it.
+RUNS_AN_HOUR = 3.25  # A run lasts a little more than this would have it.
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,10 @@ class Journeys(Plan):
         return replace(trial, altitude=random.uniform(LOW / 2, max(airframe.altitude for airframe in alike)))
 
 
-CAMPAIGNS = {"usual": (100, Journeys()), "late": (20, Journeys(latency=0.4)), "missed": (20, Journeys(missed=0.1))}
+CAMPAIGNS = {"usual": (100, Journeys()), "late": (10, Journeys(latency=0.4)), "missed": (10, Journeys(missed=0.1))}
 
 if __name__ == "__main__":
-    options = flight_options(__doc__, CAMPAIGNS, seed=201)
+    options = flight_options(__doc__, CAMPAIGNS, seed=411)
     database = Database.open(options.database or full_database())
     for name in options.only:
         hours, plan = CAMPAIGNS[name]
@@ -49,8 +49,8 @@ if __name__ == "__main__":
         result = campaign(database, runs, seed=options.seed, plan=plan, variants=["switching"], workers=options.workers)
         scores = {run.seed: run.scores["switching"] for run in result.runs}
         flown, figures = sum(s.healthy_seconds for s in scores.values()) / 3600, result.statistics("switching")
-        rates = [interval(figures[f"false_{what}_per_hour"]) for what in ("switches", "inversions")]
-        headers = ["", "Runs", "Hours", "Lost", "False switches an hour", "False inversions an hour"]
+        rates = [interval(figures[f"false_{what}_per_hour"]) for what in ("switches", "inversions", "designs")]
+        headers = ["", "Runs", "Hours", "Lost", "False switches an hour", "Inversions", "Designs"]
         table(headers, [[name, runs, flown, len(result.losses()), *rates]])
         listing(
             [

@@ -9,9 +9,11 @@ from intervalq.simulation.campaign.statistics import Campaign
 from intervalq.simulation.trial import DESIGN_GUSTS
 
 CALM = {"gust_sigmas": (DESIGN_GUSTS,), "headwind": 0.0, "crosswind": 0.0}
+LOW = "climb", "3000ft-236kt", "flaps10-198kt", "flaps20-206kt", "approach", "flaps30-150kt"
 CAMPAIGNS = {
     "library": (1000, Plan(land=True)),
-    "healthy": (2000, Plan(failures=("healthy",), land=True)),
+    "healthy": (500, Plan(failures=("healthy",), land=True)),
+    "healthy-low": (1500, Plan(conditions=LOW, failures=("healthy",), land=True)),
     "el-al-1862": (100, Plan(failures=("el-al-1862",), land=True)),
     "thrust-only": (200, Plan(failures=("thrust-only",), land=True, **CALM)),
 }
