@@ -6,6 +6,7 @@ from intervalq.cli import export, flight, learn, logs, margins, store, synthesiz
 
 app = typer.Typer(
     help="Interval Q-learning controllers with checkable bounds, for aircraft that fail in flight.",
+    epilog="The commands `figures` and `table` reproduce the papers' results.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -27,5 +28,5 @@ app.command()(margins.margins)
 app.command()(logs.identify)
 app.command()(logs.replay)
 app.command()(learn.learn)
-app.command()(learn.figures)
-app.command()(learn.table)
+app.command(hidden=True)(learn.figures)
+app.command(hidden=True)(learn.table)
