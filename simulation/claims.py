@@ -22,9 +22,9 @@ _CLAIM = fields("deviation", "below", "above")
 
 
 def is_unseen(trial: Trial, time: Floats) -> Flags:
-    """Whether, at each time, a failure has struck that may not have shown yet."""
+    """Whether, at each time, a failure has struck that may not have shown yet, or wrong inputs have begun."""
     unseen = np.zeros(len(time), bool)
-    for strike in (strike for strike in trial.strikes if strike.failure.effects):
+    for strike in (strike for strike in trial.strikes if strike.failure.effects or trial.upset):
         unseen |= (time > strike.time - 1e-9) & (time < strike.time + strike.failure.onset_seconds + UNSEEN_SECONDS)
     return unseen
 
