@@ -148,7 +148,7 @@ class Engagement:
         self._drift = 0.0 if goals.trade else self.bank.assumptions.pace.drift  # A glide path is fixed to the ground.
         if goals.trade:  # Guidance then closes loops of its own, which no certificate covers.
             reasons.add(Status.SET_POINT)
-        unfit = self.law.borrowed or self.observer.selector.is_unfit(self._tuning.recovering.misfit)
+        unfit = self.law.borrowed or self.observer.is_unfit(self._tuning.recovering.misfit)
         if self._flies.recovery and self.recovery.watch(now, self.guidance.aim, unfit):
             reasons.add(Status.OUTSIDE)
         s, rougher = self._tuning.certifying, (self._gust / self._design_gust) ** 2

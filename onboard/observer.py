@@ -51,6 +51,7 @@ class Observer:
         self.filter, self.selector = AircraftFilter(aeroplane, bank, tuning, first), Selector(bank, tuning.selecting)
         self._settings, self._unknown, self._carried = tuning.diagnosis, tuning.selecting.unknown, tuning.doubts.carried
         self.doubted, self.since_alarm, self._doubted_for, self._looks = False, math.inf, 0.0, 0
+        self._unmisled = np.flatnonzero(~np.isin(bank.parameters, ("CLa", "Cma")))
         self.scale_to(bank)
 
     def scale_to(self, bank: Bank) -> None:
@@ -90,6 +91,19 @@ class Observer:
         ekf = self.filter
         drift = 0.0 if ekf.health[af.SPEED] == SOUND else self._settings.blind_speed * ekf.x.item(af.SPEED)
         return math.sqrt(ekf.process.gust_variance.item(FORWARD_GUST) + drift**2)
+
+    def is_unfit(self, misfit: float) -> bool:
+        """Whether the model in use misfits by more than this, and the aircraft is plainly damaged.
+
+        In rough air the filter trades the gusts' strength against the slopes with alpha, most of all near the speed of
+        sound. So the healthy model must misfit without those too.
+        """
+        (models, index), stored, ekf = self.selector.in_use, self.selector.models, self.filter
+        if models.misfits.item(index) <= misfit or stored.misfits.item(0) <= self._settings.damaged:
+            return False
+        kept = self._unmisled
+        estimate, doubt = ekf.x[PARAMETERS + kept], ekf.P[np.ix_(PARAMETERS + kept, PARAMETERS + kept)]
+        return bool(estimate @ np.linalg.solve(doubt + np.diag(stored.tolerance[kept] ** 2), estimate) > self._unknown)
 
     def best_guess(self, openness: float) -> Floats:
         """The parameters' mean, if they are within `openness` times the tolerance of the selected model's.

@@ -87,11 +87,6 @@ class Selector:
         """The models that the one in use is among, and its index."""
         return (self._design, 0) if self.on_design and self._design else (self.models, self.selected)
 
-    def is_unfit(self, misfit: float) -> bool:
-        """Whether the aircraft is plainly damaged, and the model in use misfits by more than this."""
-        models, index = self.in_use
-        return self.models.misfits.item(0) > self._settings.damaged and models.misfits.item(index) > misfit
-
     def rule_out(self, names: Collection[str]) -> None:
         """Act as if these failures were not in the bank."""
         self.models.prior[[i for i, name in enumerate(self.bank.names) if i and name in names]] = math.inf

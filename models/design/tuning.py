@@ -131,7 +131,6 @@ class Selecting(NamedTuple):
     patience: float = 4.0
     unknown: float = 45.0  # The squared misfit beyond which the aircraft is near no model,
     unknown_seconds: float = 2.0  # if it lasts this long.
-    damaged: float = 70.0  # A healthy aircraft's own model can fit it poorly for a while, but never by this much.
     restless: float = 3.5  # After more switches than this, each of which is forgotten
     forgetting: float = 30.0  # in this many seconds, it goes by each model's standing:
     standing_seconds: float = 12.0  # the mean over this time of how far that is behind the nearest,
@@ -154,6 +153,7 @@ class Diagnosis(NamedTuple):
     poor_fit: float = 35.0  # With a worse misfit than this, the parameters are re-opened without an alarm,
     look_seconds: float = 5.0  # this long after the last one,
     second_looks: int = 2  # at most so many times.
+    damaged: float = 70.0  # A healthy aircraft's own model can fit it poorly for a while, but never by this much.
     blind_speed: float = 0.035  # With no airspeed sensor, the estimate's deviation is this share of the speed.
     blind_seconds: float = 30.0  # The selected model then counts as a reading of the parameters in each such time.
 

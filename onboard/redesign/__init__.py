@@ -68,7 +68,7 @@ class Redesigner:
             if now >= self._due - 1e-9 and (found := self._ordered.result()) is not None:
                 self._take_delivery(observer, found)
             return
-        if not selector.is_unfit(s.misfit if selector.flyable or selector.on_design else 0.0):
+        if not observer.is_unfit(s.misfit if selector.flyable or selector.on_design else 0.0):
             pace = -1.0
         else:
             pace = 1.0 if selector.unknown or selector.on_design or not selector.flyable else s.patience

@@ -82,6 +82,16 @@ def test_a_dead_surface_is_made_exactly_dead_and_an_unsure_one_is_waited_for(aut
     assert settled_changes(bank, estimate, P, Redesigning()) is None
 
 
+@pytest.mark.parametrize("names, unfit", [(("CLa", "Cma"), False), (("CLa", "Cma", "Cm"), True)])
+def test_the_slopes_that_gusts_mislead_are_no_damage_by_themselves(autopilot, names, unfit):
+    fly(autopilot, replace(TRIAL, strikes=(), seconds=2))
+    observer, bank = autopilot.observer, autopilot.bank
+    ekf, estimate = observer.filter, 30 * bank.tolerance * np.isin(bank.parameters, names)
+    ekf.x[ekf.parameters] = estimate
+    observer.selector.measure(estimate, ekf.P[ekf.parameters, ekf.parameters].copy())
+    assert observer.selector.misfit > 100 and observer.is_unfit(45) == unfit
+
+
 def test_a_design_is_saved_verified_and_selected(flight, flight_database, tmp_path):
     path = shutil.copy(flight_database.path, tmp_path / "more.h5")
     before = path.read_bytes()
