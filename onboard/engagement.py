@@ -170,6 +170,9 @@ class Engagement:
         self.risk = 1.0 if reasons else min(sum(pilot.risk for pilot in pilots), 1.0)
         if self.risk > RISK and not reasons:
             reasons.add(max(pilots, key=lambda pilot: pilot.risk).too_risky(rougher))
+        elif not reasons and self.announcer.time < s.correction_seconds:
+            self.risk **= s.first_root
+            reasons |= {Status.ESTIMATE} if self.risk > RISK else set()
         return reasons
 
     def _setting(self, readings: Readings, before: Setting, levers: Setting) -> Setting:

@@ -14,6 +14,9 @@ class Certifying(NamedTuple):
     probe_error: float = 0.2  # or this share of the probe's amplitude in it, which lags and errors of gain spoil.
     wildest: float = 25.0  # A correction's square counts as at most so many variances.
     first_square: float = 2.0  # At the start the weather is not known, and they are taken to be so many.
+    # A lull can still mislead it. So for the first `correction_seconds` only this power of the risk is claimed, which
+    # is about what 2.3 times the variance would give.
+    first_root: float = 1 / 3
     signal_seconds: float = 30.0  # Each limited signal is held to its claimed deviation over this time.
     mismatch_seconds: float = 15.0  # The mismatch is averaged over this time,
     mismatch_prior: float = 3.0  # from the design's, which counts as so many seconds of it.
