@@ -194,7 +194,7 @@ def test_a_landing_campaign_lists_its_misses_and_exports_add_columns_at_the_end(
     export(tmp_path / "results.h5", database, [lost, landed], [campaign])
     with h5py.File(tmp_path / "results.h5") as file:
         frames, columns = file["flight-2"], list(file["campaign-1-runs"])
-        assert list(frames)[-7:-5] == [f"{landed.bank.parameters[-1]}_sigma", "true_north_m"]
+        assert list(frames)[-8:-6] == [f"{landed.bank.parameters[-1]}_sigma", "true_north_m"]
         assert frames["true_north_m"][-2] <= landed.touchdown.distance <= frames["true_north_m"][-1]
         assert (frames["true_gear"][0], frames["true_gear"][-1]) == (0, 1)
         assert frames["true_flaps_rad"][0] == pytest.approx(np.radians(20))
