@@ -113,11 +113,8 @@ def coast(body: Body, gust_lengths: Floats, x: Floats, path: Floats, dt: float) 
 
 
 @kernel(fastmath=True)
-def transition(body: Body, process: Process, x: Floats, path: Floats, dt: float) -> None:
-    """Predict `x` in place, and write the step's `F` and `Q`."""
-    slopes = _jacobian(body, x, path[len(path) // 2], _rates(path, 0, dt))
-    F, Q, size = process.F, process.Q, len(slopes) - 1
-    # The integral of exp(A t) over the frame, to third order.
+def held_over(slopes: Floats, dt: float) -> Floats:
+    """The integral of exp(A t) over `dt`, to third order. `slopes` starts with the transpose of the motion's `A`."""
     held = np.empty((GUSTS, GUSTS))
     for i in range(GUSTS):
         for j in range(GUSTS):
@@ -125,6 +122,15 @@ def transition(body: Body, process: Process, x: Floats, path: Floats, dt: float)
             for k in range(GUSTS):
                 squared += slopes[k, i] * slopes[j, k]
             held[i, j] = dt * ((i == j) + dt / 2 * slopes[j, i] + dt * dt / 6 * squared)
+    return held
+
+
+@kernel(fastmath=True)
+def transition(body: Body, process: Process, x: Floats, path: Floats, dt: float) -> None:
+    """Predict `x` in place, and write the step's `F` and `Q`."""
+    slopes = _jacobian(body, x, path[len(path) // 2], _rates(path, 0, dt))
+    F, Q, size = process.F, process.Q, len(slopes) - 1
+    held = held_over(slopes, dt)
     for i in range(GUSTS):
         for j in range(size):
             total = 1.0 if i == j else 0.0

@@ -13,6 +13,7 @@ import numpy as np
 from intervalq.models.airframe import ALPHA, ALTITUDE, BETA, FLIGHT_STATES, GRAVITY, SPEED, STATE_NAMES
 from intervalq.models.arrays import Floats, Records, fields
 from intervalq.models.body import Body
+from intervalq.models.design.filter_model import held_over
 from intervalq.models.dynamics import AIR_ALPHA, AIR_BETA, AIRSPEED, AZ, OUTPUTS, advance, motion
 from intervalq.models.kernels import in_place, kernel
 from intervalq.models.pinning import pinned
@@ -153,14 +154,8 @@ def _slopes(task: Task, k: int, state: Floats) -> Floats:
 @kernel(fastmath=True)
 def _transition(task: Task, slopes: Floats, moves: Floats) -> None:
     """Write the flight's rows of `moves`, the map from a column to the next state. Its last column is left alone."""
-    h, count = task.step, len(task.halfway)
-    held, pushed = np.empty((FLIGHT_STATES, FLIGHT_STATES)), np.zeros((FLIGHT_STATES, len(slopes) - 1))
-    for i in range(FLIGHT_STATES):  # The integral of exp(A t) over the step, to third order.
-        for j in range(FLIGHT_STATES):
-            squared = 0.0
-            for m in range(FLIGHT_STATES):
-                squared += slopes[m, i] * slopes[j, m]
-            held[i, j] = h * ((i == j) + h / 2 * slopes[j, i] + h * h / 6 * squared)
+    held, count = held_over(slopes, task.step), len(task.halfway)
+    pushed = np.zeros((FLIGHT_STATES, len(slopes) - 1))
     for i in range(FLIGHT_STATES):
         for j in range(pushed.shape[1]):
             for m in range(FLIGHT_STATES):
