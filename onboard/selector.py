@@ -71,16 +71,22 @@ class Selector:
         self.nearest, self.least, self.misfit = 0, 0.0, 0.0
         self._ahead = self._slightly_ahead = self._unfit = self._switches = 0.0
         self._standings = np.zeros(len(prior))
-        self.offer(None)
-
-    def offer(self, signature: Floats | None, spread: Floats | None = None) -> None:
-        """Weigh one more model against the selected one from now on, or with None no longer."""
         self._design: Models | None = None
-        if signature is not None and spread is not None:
-            columns = {"signatures": np.array(signature)[:, None], "spreads": np.array(spread)[:, None]}
-            prior = np.array([self._settings.failure_prior])
-            self._design = self.models._replace(**columns, prior=prior, distances=np.zeros(1), misfits=np.zeros(1))
         self.on_design = False
+
+    def offer(self, signature: Floats, spread: Floats, estimate: Floats) -> None:
+        """Weigh a model that was designed in flight against the selected one, from the latest `estimate` on."""
+        columns = {"signatures": np.array(signature)[:, None], "spreads": np.array(spread)[:, None]}
+        prior = np.array([self._settings.failure_prior])
+        self._design = self.models._replace(**columns, prior=prior, distances=np.zeros(1), misfits=np.zeros(1))
+        if self.on_design:  # It takes the last one's place at once, and not by way of a stored model.
+            fit(self._design, estimate)
+            self._weigh_design(self._design.distances.item() + prior.item(), doubted=False)
+            _condition(*self.in_use, estimate, self.change)
+
+    def withdraw(self) -> None:
+        """Go back to the stored models alone."""
+        self._design, self.on_design = None, False
 
     @property
     def in_use(self) -> tuple[Models, int]:

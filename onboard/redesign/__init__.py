@@ -59,7 +59,7 @@ class Redesigner:
         """Give up the current design, and any that is on its way."""
         self.current = self._ordered = None
         self._pause, self._rests_until = self._settings.pause_seconds, 0.0
-        observer.selector.offer(None)
+        observer.selector.withdraw()
 
     def follow(self, observer: Observer, bank: Bank) -> None:
         """Take in a frame."""
@@ -99,4 +99,4 @@ class Redesigner:
             return self._announcer.say(Cause.NO_DESIGN, why=found)
         self.designs.append(found)
         self.current = found
-        observer.selector.offer(found.signature, found.spread)
+        observer.selector.offer(found.signature, found.spread, observer.filter.x[observer.filter.parameters])

@@ -8,6 +8,7 @@ import pytest
 
 from intervalq.models.design.recovering import Redesigning
 from intervalq.models.design.signature import signature
+from intervalq.models.design.tuning import Tuning
 from intervalq.models.errors import InputError
 from intervalq.models.failures import Effect, Failure, damage
 from intervalq.onboard.autopilot import Autopilot
@@ -52,6 +53,12 @@ def test_a_simulated_design_takes_the_stated_delay_and_repeats(autopilot, flight
     ordered, flown = times(flight, Cause.DESIGNING)[0], flight.time[flight.redesigned.argmax()]
     assert Redesigning().delay_seconds - 1e-6 <= flown - ordered < Redesigning().delay_seconds + 1
     assert np.array_equal(fly(autopilot, TRIAL).commands, flight.commands)
+
+
+def test_one_design_hands_over_to_the_next_directly(flight_database):
+    restless = Tuning(redesigning=Redesigning(misfit=0.1))
+    flight = fly(Autopilot(flight_database, tuning=restless, prepare="none"), replace(TRIAL, seconds=35))
+    assert len(flight.designs) > 1 and flight.redesigned[flight.redesigned.argmax() :].all()
 
 
 def test_controllers_for_another_aircraft_are_refused(autopilot, monkeypatch):
