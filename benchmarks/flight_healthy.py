@@ -14,7 +14,7 @@ from intervalq.simulation.campaign.plan import Plan
 from intervalq.simulation.trial import Trial, landing
 
 MOST_NOISE = 1.5
-RUNS_AN_HOUR = 3.25  # A run lasts a little more than this would have it.
+RUNS_AN_HOUR = 3.4  # A run lasts a little more than this would have it.
 
 
 @dataclass(frozen=True)

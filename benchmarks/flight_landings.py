@@ -14,8 +14,8 @@ CAMPAIGNS = {
     "library": (1000, Plan(land=True)),
     "healthy": (500, Plan(failures=("healthy",), land=True)),
     "healthy-low": (1500, Plan(conditions=LOW, failures=("healthy",), land=True)),
-    "el-al-1862": (100, Plan(failures=("el-al-1862",), land=True)),
-    "thrust-only": (200, Plan(failures=("thrust-only",), land=True, **CALM)),
+    "el-al-1862": (30, Plan(failures=("el-al-1862",), land=True)),
+    "thrust-only": (50, Plan(failures=("thrust-only",), land=True, **CALM)),
 }
 
 
@@ -28,7 +28,7 @@ def show_landings(name: str, result: Campaign) -> None:
 
 
 if __name__ == "__main__":
-    options = flight_options(__doc__, CAMPAIGNS, seed=200)
+    options = flight_options(__doc__, CAMPAIGNS, seed=414)
     database = Database.open(options.database or full_database())
     for name in options.only:
         runs, plan = CAMPAIGNS[name]
