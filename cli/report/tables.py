@@ -32,7 +32,10 @@ TABLES = {
 }
 # Programs may read columns by position, so these of a run stay first, and its other fields follow the score.
 _RUN_FIRST = ("seed", "condition", "failure", "gust_sigma", "turning", "evidence", "plant")
-_SCORE_LAST = ("certified_seconds", "certified_on_wrong_model", "minutes", "summed_risk")
+_SCORE_LAST = (
+    *("certified_seconds", "certified_on_wrong_model", "minutes", "summed_risk"),
+    *("recovering_steps", "designs", "false_designs", "seconds_to_certify", "seconds_to_exceed"),
+)
 
 
 def table_names(flights: int, campaigns: int) -> list[str]:
