@@ -80,8 +80,7 @@ class Selector:
         prior = np.array([self._settings.failure_prior])
         self._design = self.models._replace(**columns, prior=prior, distances=np.zeros(1), misfits=np.zeros(1))
         if self.on_design:  # It takes the last one's place at once, and not by way of a stored model.
-            fit(self._design, estimate)
-            self._weigh_design(self._design.distances.item() + prior.item(), doubted=False)
+            self._weigh_design(_fit_design(self._design, estimate), doubted=False)
             _condition(*self.in_use, estimate, self.change)
 
     def withdraw(self) -> None:
@@ -101,8 +100,8 @@ class Selector:
         """Find the distances from an estimate of the parameters, whose covariance is `P`."""
         self.nearest, self.least, self.lead, self.misfit = _measure(self.models, estimate, P, self.selected)
         if self._design:
-            _, distance, _, misfit = _measure(self._design, estimate, P, 0)
-            self.misfit, self.least = min(self.misfit, misfit), min(self.least, distance)
+            self.least = min(self.least, _fit_design(self._design, estimate))
+            self.misfit = min(self.misfit, self._design.misfits.item())
 
     def decide(self, estimate: Floats, sensor_lead: float = -math.inf, interval: float | None = None) -> None:
         """Switch if a rival has earned it, after `measure`. It must also make up a sensor fault's lead."""
@@ -146,6 +145,13 @@ class Selector:
     def _switch(self, model: int, lead: float) -> None:
         self.selected, self.won_by, self._switches = model, lead, self._switches + 1
         self._ahead = self._slightly_ahead = 0.0
+
+
+def _fit_design(design: Models, estimate: Floats) -> float:
+    """Its distance. It shares the stored models' whitener, which `_measure` has brought up to date."""
+    fit(design, estimate)
+    design.distances[:] += design.prior
+    return design.distances.item()
 
 
 @kernel

@@ -239,7 +239,10 @@ def extend(
             for name, controller in controllers.items():
                 writer.add_controller(name, controller)
             for name, entry in old.banks.entries.items():
-                writer.add_bank(name, banks[name]) if name in banks else writer.copy(old.banks, name, name, entry)
+                if name in banks:
+                    writer.add_bank(name, banks[name])
+                else:
+                    writer.copy(old.banks, name, name, entry)
     return Database.open(path)
 
 

@@ -7,6 +7,8 @@ There is one probe for each effector. Those of two twins move both, one together
 is favoured.
 """
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -77,8 +79,9 @@ def idle_probes(bank: Bank, scenario: Scenario) -> Floats:
     return idle
 
 
+@lru_cache(maxsize=32)  # A recovery asks for it in each frame.
 def every_probe(bank: Bank) -> Floats:
-    """What each probe (columns) adds to each effector (rows), when no axis carries any."""
+    """What each probe (columns) adds to each effector (rows), when no axis carries any. It must not be changed."""
     every = np.zeros((len(bank.airframe.effectors),) * 2)
     for move in surface_moves(bank.airframe):
         every[:, move.probe] = bank.assumptions.probe[move.probe] * move.pattern
